@@ -1,0 +1,66 @@
+"""Changes to other people's objects that last for one `with` block."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+_ABSENT = object()
+
+
+@contextmanager
+def patched(owner: Any, name: str, value: object) -> Iterator[None]:
+    """Set an attribute of a class, module or object, then put back what it had, or let it inherit again."""
+    before = vars(owner).get(name, _ABSENT)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is _ABSENT:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
+
+
+@contextmanager
+def once_imported(module: str, change: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+    """Enter `change()` as soon as `module` is loaded, now or within the block. Never import it ourselves."""
+    with ExitStack() as stack:
+        if module in sys.modules:
+            stack.enter_context(change())
+        else:
+            watch = _ImportWatch(module, lambda: stack.enter_context(change()))
+            sys.meta_path.insert(0, watch)
+            stack.callback(sys.meta_path.remove, watch)
+        yield
+
+
+class _ImportWatch(Loader):
+    """A finder and loader that hands one module to its real loader and reports when that is done."""
+
+    def __init__(self, module: str, loaded: Callable[[], object]) -> None:
+        self._module = module
+        self._loaded = loaded
+        self._searching = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._module or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = find_spec(name)
+        finally:
+            self._searching = False
+        if spec and spec.loader:
+            self._loader, spec.loader = spec.loader, self
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._loaded()
