@@ -1,0 +1,57 @@
+"""The optional frameworks: whether one is installed, and checked access to names that it does not promise to keep."""
+
+import sys
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any, Literal
+
+Extra = Literal["crewai", "microsoft", "sakshi"]
+
+_MODULES: dict[str, str] = {"crewai": "crewai", "microsoft": "agent_framework", "sakshi": "sakshi"}
+
+
+class UnsupportedVersion(RuntimeError):
+    """The installed version of a framework lacks something that the harness relies on."""
+
+
+def installed(extra: Extra) -> bool:
+    """Whether the extra's framework can be imported. It is not imported to find out."""
+    module = _MODULES[extra]
+    if module in sys.modules:
+        return sys.modules[module] is not None
+    spec = find_spec(module)
+    # A bare folder of that name, such as the user's tests/crewai/, has no origin.
+    return spec is not None and spec.origin is not None
+
+
+def require(extra: Extra) -> None:
+    __tracebackhide__ = True
+    if not installed(extra):
+        message = f'This needs the "{extra}" extra: pip install "pytest-loopgrid[{extra}]"'
+        raise ModuleNotFoundError(message, name=_MODULES[extra])
+
+
+def private(owner: object, name: str) -> Any:
+    """Fetch a private attribute of a framework's module, class or object.
+
+    Call it while setting up, not from a tool, hook or listener, where the framework would swallow the error.
+    """
+    __tracebackhide__ = True
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise UnsupportedVersion(_lacks(owner, name)) from None
+
+
+def _lacks(owner: object, name: str) -> str:
+    if isinstance(owner, ModuleType):
+        path = owner.__name__
+    else:
+        kind = owner if isinstance(owner, type) else type(owner)
+        path = f"{kind.__module__}.{kind.__qualname__}"
+    package = path.partition(".")[0]
+    version = getattr(sys.modules.get(package), "__version__", "as installed")
+    return (
+        f"pytest-loopgrid relies on {path}.{name}, which {package} {version} does not have. "
+        f"Upgrade pytest-loopgrid, or install a version of {package} that it supports."
+    )
