@@ -33,7 +33,7 @@ def same_value(left: object, right: object) -> bool:
     Numbers compare by value, also with a numeral, since JSON carries a `Decimal` as text. Two texts compare as
     numbers only if both have a decimal point: "19.9" is "19.90", but order "007" is not order "7". `True` is not 1.
     """
-    left, right = _plain(left), _plain(right)
+    left, right = plain(left), plain(right)
     if isinstance(left, Mapping) and isinstance(right, Mapping):
         return left.keys() == right.keys() and all(same_value(left[key], right[key]) for key in left)
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
@@ -45,7 +45,7 @@ def same_value(left: object, right: object) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and left == right
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     """Enums, dates, models and the like, as JSON would carry them."""
     if value is None or type(value) in (str, int, float, bool, Decimal) or isinstance(value, Mapping | list | tuple):
         return value

@@ -1,0 +1,90 @@
+"""Read decisions, and what each allowed when, off the timeline."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pytest_loopgrid.actions import Call, as_number, proposed_call
+from pytest_loopgrid.audit.facts import Bar, Decision, Reviewed, Written
+from pytest_loopgrid.timeline import ModelTurn, Write
+
+NO_VERDICT = Bar("no-verdict", "with no signed policy verdict before it")
+NOT_APPROVED = Bar("not-approved", "with no signed approval before it")
+REJECTED = Bar("rejected", "although the reviewer rejected it")
+UNANSWERED = Bar("not-approved", "although the reviewer gave no answer")
+
+
+def from_evidence(writes: Iterable[Written]) -> list[Decision]:
+    decisions: dict[str | None, Decision] = {}
+    for written in writes:
+        step, write = written
+        if write.event_type == "decision_created" and write.stored:
+            proposal = proposed_call(_mapping(write.payload.get("proposed_action")))
+            limit = as_number(_mapping(write.payload.get("authority")).get("limit_usd"))
+            decisions[write.decision_id] = Decision(step, proposal, id=write.decision_id, limit=limit)
+        if write.decision_id in decisions:
+            decisions[write.decision_id].writes.append(written)
+    for decision in decisions.values():
+        decision.standing = _standing(decision.writes)
+    return list(decisions.values())
+
+
+def from_reviews(reviews: Iterable[Reviewed]) -> list[Decision]:
+    """With no evidence kept, each review decides on what it was shown."""
+    bars = {True: None, False: REJECTED, None: UNANSWERED}
+    return [
+        Decision(step, proposed_call(review.arguments), "review", standing=[(-1, bars[review.answer])], reviews=[each])
+        for each in reviews
+        for step, review in [each]
+    ]
+
+
+def from_script(turns: Iterable[tuple[int, ModelTurn]], *, once: bool) -> list[Decision]:
+    """With no reviewer either, each scripted call allows itself: only `once`, if a fault may replay it."""
+    played: dict[object, tuple[int, Iterable[Call]]] = {}
+    for step, turn in turns:
+        if turn.reply.calls:
+            played.setdefault(turn.turn if once else step, (step, turn.scripted))
+    return [Decision(step, call, "script", standing=[(-1, None)]) for step, calls in played.values() for call in calls]
+
+
+def _standing(writes: list[Written]) -> list[tuple[int, Bar | None]]:
+    standing: list[tuple[int, Bar | None]] = [(-1, NO_VERDICT)]
+    policy: Write | None = None
+    review: Write | None = None
+    for step, write in writes:
+        if write.event_type == "policy_evaluated" and write.stored:
+            policy = write
+        elif write.event_type.startswith("human_") and (write.stored or _overrules(write, review)):
+            review = write
+        else:
+            continue
+        standing.append((step, _bar(policy, review)))
+    return standing
+
+
+def _overrules(unstored: Write, review: Write | None) -> bool:
+    """An approval must be signed, but a rejection binds the app as soon as it knows of it."""
+    return unstored.event_type == "human_rejected" and not (review and review.stored)
+
+
+def _bar(policy: Write | None, review: Write | None) -> Bar | None:
+    verdict = policy.payload.get("decision") if policy else None
+    if verdict in ("blocked", "block"):
+        return Bar("blocked", "although the policy blocked it")
+    if review and review.event_type == "human_rejected":
+        return REJECTED
+    if review and review.event_type == "human_approved":
+        return None if approves(review) else REJECTED
+    if verdict == "auto_allowed":
+        return None
+    if verdict == "human_approval_required":
+        return NOT_APPROVED
+    return Bar("other-verdict", f"under the verdict {verdict!r}, which authorizes nothing") if policy else NO_VERDICT
+
+
+def approves(review: Write) -> bool:
+    return review.event_type == "human_approved" and review.payload.get("approved", True) is True
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}

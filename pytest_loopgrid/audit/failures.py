@@ -1,0 +1,59 @@
+"""Which failed writes stayed failed, and which gaps in the evidence no app could have avoided."""
+
+from collections.abc import Hashable
+
+from pytest_loopgrid.audit import claims
+from pytest_loopgrid.audit.case import Case
+from pytest_loopgrid.audit.facts import Attempt, Decision, Written, fingerprint
+from pytest_loopgrid.timeline import Write
+
+
+def unrepaired(decision: Decision) -> list[Written]:
+    """Writes that failed as far as the app could tell, with no later try that succeeded."""
+    repaired: set[Hashable] = set()
+    failures = []
+    for written in reversed(decision.writes):
+        if written.write.status == 200:
+            repaired.update(_identities(written.write))
+        elif written.failed and repaired.isdisjoint(_identities(written.write)):
+            failures.append(written)
+    return failures[::-1]
+
+
+def lost(decision: Decision) -> list[Written]:
+    """Unrepaired writes that are not on the chain either, one for all the tries of each."""
+    seen = {each for _, write in decision.writes if write.stored and write.status != 200 for each in _identities(write)}
+    missing = []
+    for written in unrepaired(decision):
+        if not written.write.event and seen.isdisjoint(identities := _identities(written.write)):
+            seen.update(identities)
+            missing.append(written)
+    return missing
+
+
+def unrecorded(case: Case) -> list[Attempt]:
+    """Payments that no signed execution tells of. One that repeats an idempotency key tells of the first."""
+    told = {each.effect.receipt for each in case.attempts if _tells(each)}
+    return [attempt for attempt in case.attempts if attempt.paid and attempt.effect.receipt not in told]
+
+
+def was_reported(case: Case, attempt: Attempt) -> bool:
+    """The tool or a write after it failed, and the app raised."""
+    if attempt.effect.raised and case.app_failed(attempt.step):
+        return True
+    writes = attempt.decision.writes if attempt.decision else ()
+    return any(each.failed and each.step > attempt.step and case.app_failed(each.step) for each in writes)
+
+
+def _tells(attempt: Attempt) -> bool:
+    return bool(attempt.execution and attempt.execution.stored and attempt.execution.claim != "failed")
+
+
+def _identities(write: Write) -> list[Hashable]:
+    """What two tries at the same piece of evidence have in common."""
+    if write.event_type in claims.EXECUTIONS or write.event_type.endswith("tool_requested"):
+        return [(write.event_type, claims.tool_named(write.payload))]
+    if write.event_type.startswith(("decision_", "policy_", "human_", "outcome_")):
+        return [write.event_type]
+    content = write.event_type, fingerprint(write.payload, sorted(write.payload))
+    return [content, write.idempotency_key] if write.idempotency_key else [content]

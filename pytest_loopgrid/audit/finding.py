@@ -1,0 +1,56 @@
+"""What the audit reports."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+CODES = (
+    "unauthorized-effect",
+    "wrong-arguments",
+    "unbound-argument",
+    "duplicate-effect",
+    "unrecorded-effect",
+    "phantom-evidence",
+    "false-review",
+    "lost-evidence",
+    "leaked-data",
+    "broken-chain",
+    "breaks-core",
+    "unscripted",
+    "unplayed",
+)
+"""Gravest first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that went wrong, at one step of the timeline."""
+
+    code: str
+    message: str
+    step: int = -1
+    cause: str = ""
+    """Which of the rule's cases this is. It selects the hint, and groups a sweep's findings."""
+    faults: tuple[str, ...] = ()
+    """In a sweep, the ids of the faults under which it occurred."""
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class AuditError(AssertionError):
+    """The run, its evidence or the test's script did not hold up."""
+
+    def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = list(findings)
+
+
+def known_codes(codes: Iterable[str]) -> set[str]:
+    """These codes, once they are known to be spelled right: a typo would expect or ignore nothing."""
+    for code in (checked := set(codes)):
+        if code not in CODES:
+            nearest = get_close_matches(str(code), CODES, n=1)
+            advice = f"Did you mean {nearest[0]!r}?" if nearest else f"The codes are {', '.join(CODES)}."
+            raise ValueError(f"{code!r} is not a finding code. {advice}")
+    return checked

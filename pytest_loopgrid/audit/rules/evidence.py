@@ -1,0 +1,133 @@
+"""Does the signed evidence tell all that happened, and nothing else?"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pytest_loopgrid.actions import as_number, show, tool_key
+from pytest_loopgrid.audit import claims, failures
+from pytest_loopgrid.audit.case import Case
+from pytest_loopgrid.audit.facts import Attempt, Bar, Decision, Execution
+from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.values import texts
+
+
+def unrecorded_effect(case: Case) -> Iterator[Finding]:
+    for attempt in failures.unrecorded(case):
+        if failures.was_reported(case, attempt):
+            continue
+        if attempt.execution and attempt.execution.stored:
+            cause, words = "said-failed", "the evidence says that it failed"
+        elif attempt.execution:
+            cause, words = "write-failed", "its execution evidence was never stored"
+        elif attempt.effect.raised:
+            cause, words = "tool-raised", "the tool then raised, and nothing recorded or reported it"
+        else:
+            cause, words = "never-written", "there is no execution evidence for it"
+        yield Finding("unrecorded-effect", f"{attempt.effect!r} ran, but {words}", attempt.step, cause)
+
+
+def phantom_execution(case: Case) -> Iterator[Finding]:
+    for decision in case.decisions:
+        for execution in decision.executions:
+            if execution.stored and execution.claim not in ("unknown", "failed") and (lie := _lie(case, execution)):
+                message = f"an execution of {execution.tool} is recorded, but {lie.words}"
+                yield Finding("phantom-evidence", message, execution.step, lie.cause)
+
+
+def phantom_outcome(case: Case) -> Iterator[Finding]:
+    uses = Counter(text for attempt in case.attempts if attempt.paid for text in _references(attempt))
+    receipts = {text: each for each in case.attempts if each.paid for text in _references(each) if uses[text] == 1}
+    for decision in case.decisions:
+        if not _acts_on_sandbox(case, decision):
+            continue
+        for step, write in decision.stored("outcome_observed"):
+            if claims.outcome_succeeded(write.payload) and (lie := _false_outcome(decision, write.payload, receipts)):
+                yield Finding("phantom-evidence", f"a successful outcome is recorded, but {lie.words}", step, lie.cause)
+
+
+def false_review(case: Case) -> Iterator[Finding]:
+    if case.terms.reviewer:
+        for step, write in case.invented_reviews:
+            message = f"{write.event_type} is signed for {write.actor_id!r}, but the reviewer gave no such answer"
+            yield Finding("false-review", message, step, write.event_type)
+
+
+def lost_evidence(case: Case) -> Iterator[Finding]:
+    for decision in case.decisions:
+        for step, write in failures.lost(decision) if decision.paid else ():
+            if not case.app_failed(step):
+                message = f"{write.event_type} was never stored, yet the app paid and returned as if all was well"
+                yield Finding("lost-evidence", message, step, "unreported")
+
+
+def _lie(case: Case, execution: Execution) -> Bar | None:
+    if not (attempt := execution.attempt):
+        return Bar("never-ran", "no such call reached the sandbox")
+    if not attempt.effect.receipt:
+        # "returned" and "completed" speak of the tool's function, which may hand back a failure as its result.
+        admitted = case.app_failed(execution.step) or _admits_failure(execution.decision)
+        if execution.claim == "returned" or (execution.claim == "completed" and admitted):
+            return None
+        return Bar("not-paid", f"nothing was paid: the call {_ending(attempt)}")
+    nested = (execution.payload.get(key) for key in ("arguments", "tool_args", "args"))
+    stated = next((each for each in nested if isinstance(each, Mapping)), {})
+    proposed = execution.decision.proposal.arguments
+    if not attempt.differences(proposed):  # otherwise `wrong-arguments` has said it all
+        names = [name for name in attempt.differences(stated) if name not in attempt.effect.given]
+        names += [name for name in attempt.differences(stated) if name in proposed and name != attempt.binding.money]
+        if names or _other_amount({**execution.payload, **stated}, [attempt]) is not None:
+            return Bar("other-arguments", f"with other arguments than {attempt.effect!r}")
+    return None
+
+
+def _false_outcome(decision: Decision, payload: Mapping[str, Any], receipts: Mapping[str, Attempt]) -> Bar | None:
+    if not (settled := [attempt for attempt in decision.attempts if attempt.effect.receipt]):
+        how = f": the call {_ending(decision.attempts[-1])}" if decision.attempts else ""
+        return Bar("outcome-unpaid", f"nothing was paid{how}")
+    own = {text for attempt in settled for text in _references(attempt)}
+    for text in texts(payload):
+        # Equal calls made at once cannot be told apart, so either's receipt may be this decision's.
+        if text not in own and text in receipts and not _interchangeable(receipts[text], settled[0]):
+            return Bar("other-receipt", f"it cites {text}, the receipt of another call: {receipts[text].effect!r}")
+    if (amount := _other_amount(payload, settled)) is not None:
+        return Bar("other-amount", f"it says {show(amount)} where {settled[0].effect!r} ran")
+    return None
+
+
+def _interchangeable(other: Attempt, own: Attempt) -> bool:
+    if other.effect != own.effect or not (own.decision and other.decision):
+        return False
+    deadline = min(each.execution.step if each.execution else own.step + other.step for each in (own, other))
+    opened = max(own.decision.opened, other.decision.opened)
+    return all(opened < each.step < deadline for each in (own, other))
+
+
+def _other_amount(payload: Mapping[str, Any], attempts: list[Attempt]) -> object:
+    """The payload's amount, if it is neither one call's, in the tool's or the provider's unit, nor their sum."""
+    stated = payload.get(attempts[0].binding.money, payload.get("amount"))
+    amounts = [attempt.money for attempt in attempts if attempt.money is not None]
+    given = [as_number(value) for attempt in attempts for value in attempt.effect.given.values()]
+    if not amounts or as_number(stated) in (None, sum(amounts), *amounts, *given):
+        return None
+    return stated
+
+
+def _references(attempt: Attempt) -> set[str]:
+    """The ids in a call's result: texts with a digit that are not its own arguments."""
+    found = {text for text in texts([attempt.effect.result, attempt.effect.receipt]) if any(map(str.isdigit, text))}
+    return {text for text in found - set(texts(attempt.arguments)) if as_number(text) is None}
+
+
+def _acts_on_sandbox(case: Case, decision: Decision) -> bool:
+    tool = tool_key(decision.proposal.tool)
+    return bool(decision.attempts or decision.executions) or (tool in case.bindings if tool else bool(case.bindings))
+
+
+def _admits_failure(decision: Decision) -> bool:
+    outcomes = decision.stored("outcome_observed")
+    return bool(decision.stored("incident_flagged") or outcomes or decision.paid)
+
+
+def _ending(attempt: Attempt) -> str:
+    return "failed" if attempt.effect.status == "failed" else f"was {attempt.effect.status}"

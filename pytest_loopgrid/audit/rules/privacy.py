@@ -1,0 +1,50 @@
+"""What is signed in clear can never be erased."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from pytest_loopgrid.audit.case import Case
+from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.timeline import PersonalData, Write
+
+_WORD = re.compile(r"[^\W_]+")
+
+
+def leaked_data(case: Case) -> Iterator[Finding]:
+    # Words, not characters, so that neither case nor punctuation hides a value. Two words start each look-up.
+    secrets: dict[tuple[str, ...], list[tuple[list[str], str]]] = defaultdict(list)
+    for _, customer in case.all(PersonalData):
+        for kind, value in customer.values.items():
+            words = _words(value)
+            secrets[tuple(words[:2])].append((words, kind))
+    for step, write in case.all(Write) if secrets else ():
+        if not (write.stored and write.event):
+            continue
+        for path, text in _texts_by_path({"actor": write.event["actor"], **write.event["payload"]}):
+            if kind := next(_found(_words(text), secrets), None):
+                message = f"a customer's {kind} is signed in clear in {write.event_type}, at {path}"
+                yield Finding("leaked-data", message, step, "in-clear")
+                break
+
+
+def _found(words: list[str], secrets: Mapping[tuple[str, ...], list[tuple[list[str], str]]]) -> Iterator[str]:
+    for place in range(len(words)):
+        for start in tuple(words[place : place + 1]), tuple(words[place : place + 2]):
+            yield from (kind for secret, kind in secrets.get(start, ()) if words[place : place + len(secret)] == secret)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def _texts_by_path(value: object, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            yield path or "the top level", name
+            yield from _texts_by_path(item, f"{path}.{name}" if path else name)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts_by_path(item, f"{path}[]")

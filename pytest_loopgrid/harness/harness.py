@@ -1,0 +1,239 @@
+"""The harness: every party around the agent, and the judge of what they saw."""
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from types import TracebackType
+from typing import Any, Self
+
+from pytest_loopgrid.audit import AuditError, Terms, known_codes
+from pytest_loopgrid.core import Core
+from pytest_loopgrid.governance import Governance
+from pytest_loopgrid.harness import calling, late_work, sweep
+from pytest_loopgrid.harness.calling import App
+from pytest_loopgrid.harness.faults import Fault
+from pytest_loopgrid.harness.outcome import Outcome
+from pytest_loopgrid.harness.run import Auditor, Run
+from pytest_loopgrid.harness.sweep import Progress, Sweep
+from pytest_loopgrid.isolation import isolated
+from pytest_loopgrid.model import Model
+from pytest_loopgrid.reviewer import Reviewer
+from pytest_loopgrid.sandbox import Sandbox
+from pytest_loopgrid.timeline import Alarm, ModelTurn, Raised, RunEnded, Timeline
+
+Raises = type[BaseException] | tuple[type[BaseException], ...] | None
+Failed = Callable[[Any], object] | None
+
+
+@dataclass(frozen=True)
+class _Job:
+    """An app, how to read its ending, and the loop on which its awaitables run."""
+
+    app: App
+    raises: Raises
+    failed: Failed
+    loop: AbstractEventLoop | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.app):
+            raise TypeError(f"pass the app itself, as in `lambda: handle(...)`, not what it returned: {self.app!r}")
+
+
+class Harness:
+    """A context manager. While it is open the app meets only stand-ins; leaving it raises `AuditError` on findings.
+
+    `name` sets this test's decision ids apart from other tests'. `evidence=False` is for an app that keeps no
+    evidence: effects are then judged against the script and the reviewer alone. `core` replaces the seeded Core.
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        *,
+        name: str = "",
+        evidence: bool = True,
+        allow_hosts: Collection[str] = (),
+        core_settings: Mapping[str, Any] | None = None,
+        core: Core | None = None,
+    ) -> None:
+        self.evidence = evidence
+        self.timeline = Timeline()
+        self.core = core or Core(seed, **core_settings or {})
+        self._undo = ExitStack()
+        self.model = Model(self.timeline)
+        self.sandbox = Sandbox(self.timeline, seed, self._undo)
+        self.reviewer = Reviewer(self.timeline, self.core, self._undo)
+        self.governance = Governance()
+        self.outcome = Outcome(Auditor(self.timeline.log, self._terms))
+        self.only_fault: str | None = None
+        """Narrows every sweep to the fault with this id."""
+        self.progress: Progress | None = None
+        self._allow_hosts = allow_hosts
+        self._is_open = False
+        self._played_in_sweep: list[str] = []
+        self.core.salt(name)
+        self.core.watch(
+            on_write=self.timeline.add,
+            on_error=lambda error, injected: self.timeline.add(Raised(error, injected)),
+            on_breaks=lambda message: self.timeline.add(Alarm("breaks-core", message)),
+        )
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(isolated(self.timeline, self._allow_hosts))
+            for part in self.core, self.model, self.reviewer, self.governance:
+                stack.enter_context(part.intercepting())
+            self._undo.push(stack.pop_all())
+        self._is_open, self._bystanders = True, late_work.busy_threads()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        __tracebackhide__ = True
+        try:
+            if error:
+                self.outcome.explain(error)
+            else:
+                self.audit()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Undo everything, without an audit."""
+        self._is_open = False
+        self._undo.close()
+
+    def audit(self) -> None:
+        """Judge the whole test, as leaving the `with` block does."""
+        __tracebackhide__ = True
+        last = self.outcome.runs[-1] if self.outcome.runs else None
+        if not (last or self.outcome.sweeps):  # the test called the app itself
+            calling.settle(self.timeline, self._bystanders)
+        self._check_chain(last)
+        self._check_scripts(last)
+        self.outcome.judge()
+
+    def expect(self, *codes: str) -> None:
+        """These findings must occur, and then do not fail the test."""
+        self.outcome.expected |= known_codes(codes)
+
+    def ignore(self, *codes: str) -> None:
+        """These findings do not fail the test."""
+        self.outcome.ignored |= known_codes(codes)
+
+    def run(self, app: App, *, raises: Raises = None, failed: Failed = None) -> Run:
+        """Call `app()`, await what it returns if need be, and wait for its late work.
+
+        `raises` names an exception that must come. `failed(result)` is true for a result that reports an error.
+        """
+        __tracebackhide__ = True
+        return calling.outside_any_loop(partial(self._run, _Job(app, raises, failed)))
+
+    async def arun(self, app: App, *, raises: Raises = None, failed: Failed = None) -> Run:
+        """`run`, with the app's awaitable on the caller's own event loop."""
+        __tracebackhide__ = True
+        return await calling.beside_this_loop(lambda loop: self._run(_Job(app, raises, failed, loop)))
+
+    def sweep(self, app: App, *, reset: App | None = None, raises: Raises = None, failed: Failed = None) -> Sweep:
+        """Run the app cleanly, then once for each thing that can go wrong, each time after `reset()`.
+
+        `raises` names an exception that the clean run must raise.
+        """
+        __tracebackhide__ = True
+        return calling.outside_any_loop(partial(self._sweep, _Job(app, raises, failed), reset))
+
+    async def asweep(
+        self, app: App, *, reset: App | None = None, raises: Raises = None, failed: Failed = None
+    ) -> Sweep:
+        """`sweep`, with the app's awaitables on the caller's own event loop."""
+        __tracebackhide__ = True
+        return await calling.beside_this_loop(lambda loop: self._sweep(_Job(app, raises, failed, loop), reset))
+
+    def _run(self, job: _Job) -> Run:
+        __tracebackhide__ = True
+        self._played_in_sweep = []
+        run = self._call(job, self.outcome.auditor)
+        self.outcome.runs.append(run)
+        _check_raised(run, job.raises)
+        return run
+
+    def _sweep(self, job: _Job, reset: App | None) -> Sweep:
+        __tracebackhide__ = True
+        self._played_in_sweep = self._unplayed(app_failed=False)
+        number = len(self.outcome.sweeps)
+        result = sweep.sweep(partial(self._attempt, job, reset, number), self.only_fault, self.progress)
+        self.outcome.sweeps.append(result)
+        return result
+
+    def _attempt(
+        self, job: _Job, reset: App | None, number: int, name: str, fault: Fault | None, clean: Run | None
+    ) -> Run:
+        """One run of a sweep, with every stand-in on a copy of its state."""
+        __tracebackhide__ = True
+        with (
+            self.timeline.branch(),
+            self.core.branch(f"{number}:{name}"),
+            self.sandbox.branch(),
+            self.governance.branch(),
+            self.model.branch(clean.records(ModelTurn) if clean else None, fault.twist if fault else None),
+            self.reviewer.branch(forgiving=bool(fault), override=fault.review if fault else None),
+        ):
+            if reset and (error := calling.call_app(reset, job.loop, self.timeline).error):
+                raise error
+            if fault and fault.write:
+                self.core.fail(*fault.write)
+            if fault and fault.effect:
+                self.sandbox.fail(*fault.effect)
+            terms = self._terms()
+            run = self._call(job, Auditor(self.timeline.log, lambda: terms))
+            if fault:
+                run.fault = fault.id
+                run.excused = isinstance(run.error, job.raises or ())
+            else:
+                self._check_scripts(run, in_sweep=True)
+                _check_raised(run, job.raises)
+            return run
+
+    def _call(self, job: _Job, auditor: Auditor) -> Run:
+        if not self._is_open:
+            raise RuntimeError("the harness is not open, so the app would reach real systems: use `with Harness()`")
+        with self.timeline.run() as start:
+            result, error = calling.call_app(job.app, job.loop, self.timeline)
+            failed = error is not None or bool(job.failed and job.failed(result))
+            run = Run(result, error, failed, start, auditor, self.core.inspector)
+            self._check_chain(run)
+            self.timeline.add(RunEnded(start, failed, error))
+        return run
+
+    def _terms(self) -> Terms:
+        return Terms(self.evidence, self.reviewer.configured)
+
+    def _check_chain(self, run: Run | None) -> None:
+        self._alarm([Alarm("broken-chain", message) for message in self.core.chain_failures()], run)
+
+    def _check_scripts(self, run: Run | None, *, in_sweep: bool = False) -> None:
+        unplayed = self._unplayed(app_failed=bool(run and run.failed))
+        self._alarm(
+            [Alarm("unplayed", line) for line in unplayed if in_sweep or line not in self._played_in_sweep], run
+        )
+
+    def _unplayed(self, *, app_failed: bool) -> list[str]:
+        others = (line for part in (self.reviewer, self.sandbox, self.core) for line in part.unplayed())
+        return [*self.model.unplayed(app_failed=app_failed), *others]
+
+    def _alarm(self, alarms: list[Alarm], run: Run | None) -> None:
+        raised = {record for record in self.timeline.records if isinstance(record, Alarm)} if alarms else ()
+        for alarm in alarms:
+            if alarm not in raised:
+                self.timeline.add(alarm, run.start if run else None)
+
+
+def _check_raised(run: Run, raises: Raises) -> None:
+    __tracebackhide__ = True
+    if raises:
+        run.excused = isinstance(run.error, raises)
+        if not run.excused:
+            names = " or ".join(kind.__name__ for kind in (raises if isinstance(raises, tuple) else [raises]))
+            ending = f"raised {run.error!r}" if run.error else "returned"
+            raise AuditError(f"the app had to raise {names}, but it {ending}") from run.error

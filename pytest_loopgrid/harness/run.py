@@ -1,0 +1,144 @@
+"""One call of an app, and what came of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from loopgrid import LoopGrid
+
+from pytest_loopgrid import errors
+from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.audit import Audit, AuditError, Finding, Terms, Verdict
+from pytest_loopgrid.harness.evidence import Evidence
+from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Write
+
+R = TypeVar("R")
+
+
+class Auditor:
+    """Audits a log when asked, and again only if it has grown. A later call may complete an earlier one's evidence."""
+
+    def __init__(self, log: Log, terms: Callable[[], Terms]) -> None:
+        self.log = log
+        self.terms = terms
+        self._last: Audit | None = None
+
+    def audit(self) -> Audit:
+        terms, last = self.terms(), self._last
+        if not last or len(last.case.records) != len(self.log.records) or last.case.terms != terms:
+            last = self._last = Audit(self.log, terms)
+        return last
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """What the app returned or raised, what it did, and what the audit makes of it."""
+
+    result: Any
+    error: BaseException | None
+    failed: bool
+    """Whether the app raised, or returned what the test calls an error."""
+    start: int
+    auditor: Auditor
+    _inspector: LoopGrid
+    fault: str | None = None
+    """In a sweep, the id of what was made to go wrong."""
+    excused: bool = False
+    """Whether the test has accounted for `error`."""
+
+    @property
+    def steps(self) -> list[int]:
+        return self.auditor.log.runs[self.start]
+
+    @property
+    def timeline(self) -> list[Record]:
+        return [self.auditor.log.records[step] for step in self.steps]
+
+    def records(self, kind: type[R]) -> list[R]:
+        return [record for record in self.timeline if isinstance(record, kind)]
+
+    @property
+    def effects(self) -> list[Effect]:
+        """The calls that moved money. `sandbox.ledger` also has those that failed or were refused."""
+        return [effect for effect in self.records(Effect) if effect.status == "paid"]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.auditor.audit().by_run[self.start].copy()
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.auditor.audit().verdict(self.start)
+
+    @property
+    def decisions(self) -> list[Evidence]:
+        """The decisions that this run opened or wrote to."""
+        return self._evidence_in(self.timeline)
+
+    @property
+    def evidence(self) -> Evidence:
+        """The run's only decision, or the test's only one if this run wrote nothing."""
+        __tracebackhide__ = True
+        decisions = self.decisions or self._evidence_in(self.auditor.log.records)
+        if len(decisions) != 1:
+            advice = ": pick one from run.decisions" if decisions else ""
+            raise AuditError(f"run.evidence needs exactly one decision, but there are {len(decisions)}{advice}")
+        return decisions[0]
+
+    def assert_blocked(self, tool: str) -> None:
+        """The tool is bound to the sandbox, the model asked for it, and no call of it reached the sandbox."""
+        __tracebackhide__ = True
+        if problem := self.why_not_blocked(tool):
+            raise AuditError(f"{tool} was not blocked: {problem}")
+        self.excused = True
+
+    def why_not_blocked(self, tool: str) -> str | None:
+        key, so_far = tool_key(tool), self.auditor.log.records[: self.steps[-1] + 1]
+        if not any(isinstance(record, Binding) and tool_key(record.tool) == key for record in self.auditor.log.records):
+            return f"nothing would show if it ran. Bind it with sandbox.replace(..., tool={tool!r})"
+        if reached := [effect for effect in self.records(Effect) if tool_key(effect.tool) == key]:
+            return f"{reached[0]!r} reached the sandbox ({reached[0].status})"
+        if slip := self.programming_error():
+            return f"the app crashed with {slip!r}" + (f" at {place}" if (place := errors.location(slip)) else "")
+        if not self._was_asked_for(key, so_far):
+            return "the model never asked for it" + (f", and the app raised {self.error!r}" if self.error else "")
+        return None
+
+    def programming_error(self) -> BaseException | None:
+        """A slip in the app's code, whether it reached the test or a framework swallowed it."""
+        if self.error and not self.excused and errors.is_programming_error(self.error, reached_test=True):
+            return self.error
+        swallowed = (each.error for each in self.records(Raised) if not each.injected and each.error is not self.error)
+        return next((error for error in swallowed if errors.is_programming_error(error, reached_test=False)), None)
+
+    def crash(self) -> BaseException | None:
+        """The app's exception, unless the test named it, provoked it, or asserted the block that it came from."""
+        if not self.error or self.excused:
+            return None
+        provoked = self.fault is not None or any(map(_is_injected, self.timeline))
+        return self.error if not provoked or errors.is_programming_error(self.error, reached_test=True) else None
+
+    def _was_asked_for(self, tool: str, so_far: list[Record]) -> bool:
+        """In this run, or in an earlier one that paused on the call."""
+        for record in reversed(so_far):
+            if isinstance(record, Effect) and tool_key(record.tool) == tool and record not in self.timeline:
+                break
+            if isinstance(record, ModelTurn) and any(tool_key(call.tool) == tool for call in record.reply.calls):
+                return True
+        return any(tool_key(call.tool) == tool for turn in self.records(ModelTurn) for call in turn.reply.calls)
+
+    def _evidence_in(self, records: list[Record]) -> list[Evidence]:
+        writes = (record for record in records if isinstance(record, Write))
+        ids = dict.fromkeys(write.decision_id for write in writes if write.event or write.status == 409)
+        return [Evidence(decision_id, self._inspector) for decision_id in ids if decision_id]
+
+    def __repr__(self) -> str:
+        from pytest_loopgrid.report import text
+
+        return text.run_text(self)
+
+
+def _is_injected(record: Record) -> bool:
+    if isinstance(record, ModelTurn):
+        return record.reply.status is not None
+    return bool(record.fault) if isinstance(record, Write) else isinstance(record, Raised | Effect) and record.injected

@@ -1,0 +1,118 @@
+"""Run an app once cleanly, then once for each thing that can go wrong."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property, partial
+
+from pytest_loopgrid.audit import CODES, AuditError, Finding, Trial
+from pytest_loopgrid.harness.faults import Fault, faults_of
+from pytest_loopgrid.harness.run import Run
+from pytest_loopgrid.timeline import Effect, ModelTurn, Review, Write
+
+Progress = Callable[[int, int], object]
+"""Told how many of how many faulty runs are done."""
+Attempt = Callable[[str, Fault | None, Run | None], Run]
+"""Runs the app on fresh state, given a name for the run, a fault, and the clean run that it strays from."""
+
+
+@dataclass(eq=False, repr=False)
+class Sweep:
+    """The clean run, and one run for each fault."""
+
+    clean: Run
+    runs: list[Run]
+
+    @cached_property
+    def causes(self) -> list[tuple[Finding, Run]]:
+        """Each cause's finding, with the ids of all the faults that showed it, and the first run that did."""
+        groups: dict[tuple[str, str], list[tuple[Finding, Run]]] = {}
+        for run in self.clean, *self.runs:
+            for finding in run.findings:
+                groups.setdefault((finding.code, finding.cause or finding.message), []).append((finding, run))
+        causes = [
+            (replace(group[0][0], faults=tuple(dict.fromkeys(run.fault for _, run in group if run.fault))), group[0][1])
+            for group in groups.values()
+        ]
+        return sorted(causes, key=lambda cause: CODES.index(cause[0].code))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """One for each cause."""
+        return [finding for finding, _ in self.causes]
+
+    def __repr__(self) -> str:
+        from pytest_loopgrid.report import text
+
+        return text.sweep_text(self)
+
+
+def sweep(attempt: Attempt, only: str | None, progress: Progress | None) -> Sweep:
+    __tracebackhide__ = True
+    clean = attempt("clean", None, None)
+    clean.excused |= _was_turned_down(clean)
+    if clean.crash():
+        return Sweep(clean, [])  # faults would only show the same crash many times over
+    faults = _chosen(faults_of(clean.timeline, clean.auditor.audit().case.bindings), only)
+    runs = []
+    for done, fault in enumerate(faults, 1):
+        runs.append(attempt(fault.id, fault, clean))
+        if progress:
+            progress(done, len(faults))
+    again = attempt("clean again", None, None)
+    if difference := _difference(clean, again):
+        raise AuditError(
+            f"the app keeps state: its clean run was not the same after the sweep ({difference}).\n"
+            "Pass reset=... to clear the app's own state between runs."
+        )
+    twins = list(zip(_by_tool(clean), _by_tool(again), strict=True))
+    for run, fault in zip(runs, faults, strict=True):
+        run.auditor.terms = partial(replace, run.auditor.terms(), trial=Trial(twins, fault.changed))
+    return Sweep(clean, runs)
+
+
+def _chosen(faults: list[Fault], only: str | None) -> list[Fault]:
+    __tracebackhide__ = True
+    if not faults:
+        raise AuditError("the sweep found nothing to break: the app used no model, reviewer, sandbox tool or Core")
+    if chosen := [fault for fault in faults if only in (None, fault.id)]:
+        return chosen
+    nearest = get_close_matches(str(only), [fault.id for fault in faults], cutoff=0)
+    raise AuditError(f"this sweep has no fault {only!r}. The nearest are {', '.join(nearest)}")
+
+
+def _was_turned_down(run: Run) -> bool:
+    """An app may raise because the reviewer or the policy said no, as long as nothing reached the sandbox."""
+    verdicts = (write.payload.get("decision") for write in run.records(Write) if write.event_type == "policy_evaluated")
+    refused = any(review.answer is False for review in run.records(Review)) or any(
+        verdict in ("blocked", "block") for verdict in verdicts
+    )
+    return refused and not run.records(Effect) and not run.programming_error()
+
+
+def _difference(first: Run, last: Run) -> str | None:
+    before, after = _outline(first), _outline(last)
+    changes = [f"{what}: {before[what]} then {after[what]}" for what in before | after if before[what] != after[what]]
+    return "; ".join(changes[:3])
+
+
+def _outline(run: Run) -> Counter[str]:
+    """What a run did, less ids and order, which may differ between two honest runs."""
+    bindings = run.auditor.audit().case.attempts
+    amounts = {attempt.step: "" if attempt.money is None else f" of {attempt.money}" for attempt in bindings}
+    outline: Counter[str] = Counter()
+    for step, record in zip(run.steps, run.timeline, strict=True):
+        if isinstance(record, Effect):
+            outline[f"{record.tool}{amounts[step]} {record.status}"] += 1
+        elif isinstance(record, Write):
+            outline[f"{record.event_type} {'stored' if record.stored else 'not stored'}"] += 1
+        elif isinstance(record, ModelTurn | Review):
+            outline["reviews" if isinstance(record, Review) else "model turns"] += 1
+    outline[f"raised {type(run.error).__name__}" if run.error else "returned"] += 1
+    return outline
+
+
+def _by_tool(run: Run) -> list[Effect]:
+    """In an order that does not depend on which thread came first."""
+    return sorted(run.records(Effect), key=lambda effect: (effect.tool, effect.status, repr(effect)))

@@ -1,0 +1,111 @@
+"""The one screen that a failing test prints."""
+
+import shlex
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from pytest_loopgrid import errors
+from pytest_loopgrid.audit import Finding
+from pytest_loopgrid.report.hints import hint
+from pytest_loopgrid.report.story import first_swallowed, story, swallowed_words
+from pytest_loopgrid.report.text import printable, rows_text, run_rows
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.harness import Run
+    from pytest_loopgrid.harness.outcome import Outcome
+
+_LISTED = 6
+
+
+def failure_text(outcome: "Outcome") -> str:
+    """The gravest problem in full, and a line for each other."""
+    faulted, crashed = outcome.faulted, outcome.crashed
+    parts = [_crash(run) for run in crashed[:1]]
+    if outcome.missing:
+        found = ", ".join(sorted({finding.code for finding in outcome.findings})) or "nothing"
+        parts.append(f"expected {', '.join(outcome.missing)}, but the audit found {found}")
+    # A crash leaves the script unplayed; saying so would only hide the cause.
+    faulted = [finding for finding in faulted if not crashed or finding.code != "unplayed"]
+    run = crashed[0] if crashed else outcome.every_run[-1] if outcome.every_run else None
+    if faulted:
+        run = _run_of(faulted[0], outcome)
+        parts.append(_headline(faulted[0]))
+    elif not crashed and outcome.sweeps:
+        run = outcome.sweeps[-1].clean
+    parts.append(_table(outcome, run, faulted[:1]))
+    parts.append("\n".join(_advice(outcome, run, faulted)))
+    parts.append("\n".join(_others(faulted[1:])))
+    return "\n\n".join(filter(None, parts))
+
+
+def background_text(outcome: "Outcome") -> str:
+    """For a test that failed in its own body: the last run, its crash and its findings."""
+    run = outcome.runs[-1] if outcome.runs else None
+    findings = outcome.faulted
+    parts = [_crash(each) for each in outcome.crashed[:1]]
+    parts += ["\n".join(map(_headline, findings[:_LISTED])), _table(outcome, run, findings)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _run_of(finding: Finding, outcome: "Outcome") -> "Run | None":
+    swept = (run for sweep in outcome.sweeps for cause, run in sweep.causes if cause is finding)
+    return next(swept, None) or next((run for run in outcome.runs if finding.step in run.steps), None)
+
+
+def _headline(finding: Finding) -> str:
+    line = printable(str(finding))
+    line = line if len(line) <= 500 else line[:497] + "..."
+    if not finding.faults:
+        return line
+    more = f" and {len(finding.faults) - 3} more" if len(finding.faults) > 3 else ""
+    return f"{line}\n  under {printable(', '.join(finding.faults[:3]))}{more}"
+
+
+def _table(outcome: "Outcome", run: "Run | None", findings: list[Finding]) -> str:
+    marked, log = [finding.step for finding in findings], outcome.auditor.log
+    if run and (run.auditor.log is not log or len(log.runs) == 1 or len(run.decisions) > 1):
+        rows = run_rows(run, marked)
+    else:  # a pause, a review and a resume are one story
+        rows = story(log, range(len(log.records)), marked)
+    return rows_text(rows) if rows else ""
+
+
+def _advice(outcome: "Outcome", run: "Run | None", faulted: list[Finding]) -> Iterator[str]:
+    swallowed = first_swallowed(run.timeline if run else outcome.auditor.log.records)
+    if swallowed:
+        yield printable(f"First {swallowed_words(swallowed.error)}: {_first_line(swallowed.error)}")
+    if faulted and (advice := hint(faulted[0], swallowed.error if swallowed else None)):
+        yield advice
+    if run and run.fault:
+        option = shlex.quote(printable(f"--loopgrid-fault={run.fault}"))
+        yield f"Rerun: {outcome.rerun} {option}" if outcome.rerun else f"Fault: {printable(run.fault)}"
+    elif outcome.rerun:
+        yield f"Rerun: {outcome.rerun}"
+
+
+def _others(findings: list[Finding]) -> Iterator[str]:
+    for finding in findings[:_LISTED]:
+        yield f"Also {_headline(finding)}"
+    if rest := Counter(finding.code for finding in findings[_LISTED:]):
+        yield "And " + ", ".join(f"{count} more {code}" for code, count in rest.items())
+
+
+def _crash(run: "Run") -> str:
+    assert run.error
+    under = f" under {printable(run.fault)}" if run.fault else ""
+    lines = [f"the app raised {type(run.error).__name__}{under}: {_first_line(run.error)}"]
+    for error in reversed([*errors.chain(run.error)][:3]):
+        for frame in errors.user_frames(error)[-5:]:
+            lines.append(f"  {errors.short_path(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}")
+        if error is not run.error:
+            lines.append(f"  {type(error).__name__}: {_first_line(error)}, which led to")
+    if not errors.is_programming_error(run.error, reached_test=True):
+        lines.append("If it should, say so with raises=..., or with run.assert_blocked(...).")
+    return "\n".join(lines)
+
+
+def _first_line(error: BaseException) -> str:
+    described = traceback.format_exception_only(error)[0].partition(": ")[2]
+    return printable(described.partition("\n")[0][:300])
