@@ -1,0 +1,151 @@
+"""Environment variables: telemetry off, stand-ins for API keys, and temporary folders for the home and for storage."""
+
+import os
+import re
+import site
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+from typing import Any
+
+from pytest_loopgrid.isolation import scratch
+from pytest_loopgrid.isolation.wrapping import replaced
+from pytest_loopgrid.patching import once_imported
+
+DUMMY_KEY = "loopgrid-dummy-key"
+
+_NO_TELEMETRY = {
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TESTING": "true",  # no first-run prompt about traces
+    "ANONYMIZED_TELEMETRY": "False",  # Chroma
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # else LiteLLM downloads a price list at import
+}
+_MODEL_KEYS = ("ANTHROPIC_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY")
+_API_KEY = re.compile(r"API_?KEY$", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"(API_?KEY|OPENAI_KEY|_SECRET_KEY|ACCESS_KEY(_ID)?|CLIENT_SECRET|_TOKEN)$", re.IGNORECASE)
+_XDG_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
+_LOAD_DOTENV_UNASKED = {"crewai", "crewai_tools", "litellm"}
+
+
+class _Layer:
+    """The variables that one block has changed. A value of None stands for a variable that is not set."""
+
+    def __init__(self, secret: re.Pattern[str] | None = None) -> None:
+        self.secret = secret
+        self.before: dict[str, str | None] = {}
+        self.pinned: set[str] = set()
+        self.real: dict[str, str | None] = {}
+        """What `real_keys` gives back."""
+
+    def __enter__(self) -> "_Layer":
+        _layers.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _layers.remove(self)
+        for name, value in self.before.items():
+            _put(name, value)
+
+    def change(self, values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            self.before.setdefault(name, os.environ.get(name))
+            _put(name, value)
+
+    def pin(self, values: Mapping[str, str]) -> None:
+        """Set variables that a .env file may not override."""
+        self.pinned.update(values)
+        self.change(values)
+
+    def hide(self, values: Mapping[str, str | None]) -> None:
+        """Set variables whose real values `real_keys` gives back."""
+        for name, value in values.items():
+            if (real := os.environ.get(name)) != value:
+                self.real[name] = real
+        self.change(values)
+
+
+_layers: list[_Layer] = []
+
+
+@contextmanager
+def for_session(hide_keys: bool) -> Iterator[None]:
+    """Only what imports need. The session's other tests keep their home, proxies, tokens and OpenTelemetry."""
+    with _Layer(_API_KEY if hide_keys else None) as layer, once_imported("dotenv.main", _dotenv_filtered):
+        layer.pin(_NO_TELEMETRY)
+        if hide_keys:
+            layer.hide(_dummy_keys(_API_KEY))
+        yield
+
+
+@contextmanager
+def for_test(keep_proxies: bool) -> Iterator[None]:
+    home = str(scratch.shared("home"))
+    with _Layer(_CREDENTIAL) as layer, once_imported("dotenv.main", _dotenv_filtered):
+        layer.pin({**_NO_TELEMETRY, "OTEL_SDK_DISABLED": "true", "CREWAI_STORAGE_DIR": str(scratch.fresh("crewai"))})
+        layer.change({"PYTHONUSERBASE": site.getuserbase()})  # subprocesses still find `pip install --user` packages
+        layer.hide({**_dummy_keys(_CREDENTIAL), "HOME": home, "USERPROFILE": home, **dict.fromkeys(_XDG_FOLDERS)})
+        if not keep_proxies:
+            layer.hide({"NO_PROXY": "*", "no_proxy": "*"})
+        yield
+
+
+@contextmanager
+def real_keys(*names: str) -> Iterator[None]:
+    """Give these variables their real values for one block. Without names: every key, the home and the proxies."""
+    real = _real_values()
+    if missing := [name for name in names if real.get(name, os.environ.get(name)) is None]:
+        raise LookupError(f"No real value is set for {', '.join(missing)}.")
+    with _Layer(_layers[-1].secret if names and _layers else None) as layer:
+        layer.change({name: real[name] for name in names or real if name in real})
+        yield
+
+
+def _real_values() -> dict[str, str | None]:
+    return {name: value for layer in _layers for name, value in layer.real.items()}
+
+
+def _dummy_keys(secret: re.Pattern[str]) -> dict[str, str]:
+    """A stand-in for each key that is set, and whatever else a model client needs in order to be built."""
+    names = set(os.environ)
+    values = dict.fromkeys(_MODEL_KEYS, DUMMY_KEY)
+    if names & {"AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_BASE_URL"}:
+        del values["OPENAI_API_KEY"]  # Agent Framework would prefer it to the app's Azure settings
+    elif "OPENAI_MODEL" not in names:
+        values["OPENAI_MODEL"] = "gpt-4o-mini"
+    return values | {name: DUMMY_KEY for name in names if secret.search(name) and os.environ[name]}
+
+
+def _put(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+def _dotenv_filtered() -> AbstractContextManager[None]:
+    def load(file: Any) -> bool:
+        return _load(file.dict(), file.override, caller=sys._getframe(1).f_back)
+
+    return replaced(sys.modules["dotenv.main"].DotEnv, "set_as_environment_variables", load)
+
+
+def _load(values: Mapping[str, str | None], override: bool, caller: FrameType | None) -> bool:
+    """Load a .env file without its keys. If only a framework asked for it, keep all of it for `real_keys`."""
+    layer, real = _layers[-1], _real_values()
+    pinned = {name for layer in _layers for name in layer.pinned}
+    unasked = caller is not None and caller.f_globals.get("__name__", "").partition(".")[0] in _LOAD_DOTENV_UNASKED
+    for name, value in values.items():
+        already_set = real.get(name, os.environ.get(name)) is not None
+        if value is None or name in pinned or (already_set and not override):
+            continue
+        if layer.secret and unasked:
+            layer.real[name] = value
+        elif layer.secret and layer.secret.search(name) and value:
+            layer.real[name] = layer.before[name] = value
+            os.environ[name] = DUMMY_KEY
+        else:
+            os.environ[name] = value
+    return bool(values)
