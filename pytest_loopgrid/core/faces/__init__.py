@@ -1,0 +1,1 @@
+"""The three ways in: the SDK in-process, an httpx transport, and a socket."""

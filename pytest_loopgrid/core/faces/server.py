@@ -1,0 +1,86 @@
+"""Core on a loopback socket, for subprocesses and other languages."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from threading import Thread
+from typing import Any
+
+import uvicorn
+
+from pytest_loopgrid.core.faces.sdk import served
+from pytest_loopgrid.core.faces.transport import on_the_wire
+from pytest_loopgrid.core.front import Front
+from pytest_loopgrid.core.messages import Request
+from pytest_loopgrid.core.settings import MAX_BODY_BYTES
+
+
+@contextmanager
+def serve(front: Front) -> Iterator[str]:
+    # Naming the protocol makes asyncio switch off Nagle's algorithm, which would hold each reply for 40 ms.
+    with socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        listener.bind(("127.0.0.1", 0))
+        listener.listen()  # From here on connections queue, so nobody has to wait for the thread.
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server = _Server(front)
+        thread = Thread(target=server.run, args=([listener],), name="loopgrid-core", daemon=True)
+        thread.start()
+        served[url] = front
+        try:
+            yield url
+        finally:
+            del served[url]
+            server.stopping.set_result(None)
+            thread.join()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, front: Front) -> None:
+        config = uvicorn.Config(
+            self._answer,
+            interface="asgi3",
+            loop="asyncio",
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            proxy_headers=False,
+        )
+        super().__init__(config)
+        self._front = front
+        self.stopping: Future[None] = Future()
+
+    async def main_loop(self) -> None:
+        """Wait for the end without polling, then hang up on clients that are still sending."""
+        await asyncio.wrap_future(self.stopping)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
+    async def _answer(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        body, more = bytearray(), int(headers.get("content-length", 0)) <= MAX_BODY_BYTES
+        while more and len(body) <= MAX_BODY_BYTES:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                return
+            body += message["body"]
+            more = message["more_body"]
+
+        target = scope["raw_path"] + (b"?" + scope["query_string"] if scope["query_string"] else b"")
+        request = Request(scope["method"], target.decode("latin-1"), headers, bytes(body))
+        result = self._front.handle(request).result
+        if isinstance(result, Exception):
+            self._hang_up(scope["client"])
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            return
+        reply_headers, content = on_the_wire(result, request)
+        await send({"type": "http.response.start", "status": result.status, "headers": reply_headers})
+        await send({"type": "http.response.body", "body": content})
+
+    def _hang_up(self, client: tuple[str, int]) -> None:
+        for connection in self.server_state.connections:
+            if getattr(connection, "client", None) == client:
+                connection.transport.close()

@@ -1,0 +1,93 @@
+"""The layer between the faces and a backend: one request at a time, with faults played and watchers told."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from threading import RLock
+from typing import NamedTuple
+
+import httpx
+
+from pytest_loopgrid.core.attempts import attempts
+from pytest_loopgrid.core.faults import Faults
+from pytest_loopgrid.core.messages import Backend, Reply, Request
+from pytest_loopgrid.core.rules.coverage import member
+from pytest_loopgrid.core.writes import Write
+
+
+class Outcome(NamedTuple):
+    result: Reply | httpx.TransportError
+    """The reply, or the error that the app gets in its place."""
+    fault: str | None = None
+
+
+class Front:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.faults = Faults()
+        self.lock = RLock()  # Re-entrant, so that a watcher may read.
+        self.on_write: list[Callable[[Write], object]] = []
+        self.on_error: list[Callable[[Exception, bool], object]] = []
+        self.on_breaks: list[Callable[[str], object]] = []
+
+    def handle(self, request: Request) -> Outcome:
+        with self.lock:
+            fault = self.faults.strike([write.event_type for write in attempts(request)]) if self.faults else None
+            reply = self._reply(request, fault)
+            result = reply
+            if fault == "lost_reply":
+                result = httpx.RemoteProtocolError("Server disconnected without sending a response.")
+            if self.on_write:
+                self.tell_writes(_writes(request, reply, result, fault))
+            if isinstance(reply, Reply):
+                for message in reply.breaks:
+                    self._tell_breaks(message)
+            return Outcome(result, fault)
+
+    def _reply(self, request: Request, fault: str | None) -> Reply | httpx.TransportError:
+        if fault == "timeout":
+            return httpx.ReadTimeout("timed out")
+        if fault in ("refused", "outage"):
+            return Reply(503, {"detail": f"Service unavailable: the test injected the fault {fault!r}."})
+        try:
+            return self.backend.handle(request)
+        except httpx.TransportError as error:  # A real Core can fail without being told to.
+            return error
+
+    def tell_writes(self, writes: Iterable[Write]) -> None:
+        with self.lock:
+            for write in writes:
+                for watcher in self.on_write:
+                    watcher(write)
+
+    def tell_error(self, error: Exception, *, injected: bool) -> None:
+        for watcher in self.on_error:
+            watcher(error, injected)
+
+    def _tell_breaks(self, message: str) -> None:
+        if not self.on_breaks:
+            warnings.warn(f"breaks-core: {message}", RuntimeWarning, stacklevel=2)
+        for watcher in self.on_breaks:
+            watcher(message)
+
+    @contextmanager
+    def branch(self, name: str) -> Iterator[None]:
+        with self.lock:
+            trunk = self.backend, self.faults
+            self.backend, self.faults = self.backend.branch(), self.faults.copy()
+            self.backend.salt(name)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.backend, self.faults = trunk
+
+
+def _writes(request: Request, reply: object, result: object, fault: str | None) -> Iterable[Write]:
+    """What became of each write, given what the backend replied and what the app got."""
+    status = result.status if isinstance(result, Reply) else None
+    if isinstance(reply, Reply) and reply.status == 200:
+        return (replace(write, status=status, fault=fault) for write in reply.writes) if fault else reply.writes
+    code = member(member(reply.body, "detail"), "code") if isinstance(reply, Reply) else None
+    return (replace(write, status=status, code=code, fault=fault) for write in attempts(request))

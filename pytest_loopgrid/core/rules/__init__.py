@@ -1,0 +1,1 @@
+"""What LoopGrid Core decides, as pure functions of plain data."""

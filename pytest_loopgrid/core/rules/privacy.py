@@ -1,0 +1,30 @@
+"""What `redacted` mode hides. It looks at keys only, never at values."""
+
+import re
+from collections.abc import Collection
+from typing import Any, Literal
+
+from pytest_loopgrid.core.chain import digest
+
+PrivacyMode = Literal["full", "redacted", "proof_only"]
+
+_SENSITIVE = re.compile(
+    "account|address|body|content|customer|dob|email|message|name|password|phone|prompt|response|secret|ssn|token"
+)
+
+
+def redact(value: Any, fields: Collection[str], path: str = "") -> Any:
+    """Replace each sensitive member with its hash. `fields` are the workspace's further keys and paths."""
+    if isinstance(value, list):
+        return [redact(item, fields, path + "[]") for item in value]
+    if not isinstance(value, dict):
+        return value
+    redacted = {}
+    for key, item in value.items():
+        name = key.lower().replace("-", "_")
+        item_path = f"{path}.{name}" if path else name
+        if _SENSITIVE.search(name) or name in fields or item_path in fields:
+            redacted[key] = {"redacted": True, "sha256": digest(item), "type": type(item).__name__}
+        else:
+            redacted[key] = redact(item, fields, item_path)
+    return redacted
