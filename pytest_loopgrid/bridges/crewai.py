@@ -1,0 +1,198 @@
+"""The CrewAI bridge."""
+
+import inspect
+import logging
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from crewai.events import LLMCallCompletedEvent
+from crewai.events.stream_context import add_stream_sink, reset_stream_sinks
+from crewai.tools.base_tool import BaseTool, Tool
+from crewai.tools.structured_tool import CrewStructuredTool
+from crewai.tools.tool_failure import ToolFailure
+
+from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.bridges.bridge import Bridge, names
+from pytest_loopgrid.bridges.errors import ActionDenied, outside_any_decision
+from pytest_loopgrid.bridges.mandate import Mandate, ToolCall, parameters_of
+from pytest_loopgrid.bridges.scope import Intercepted, Scope, setting, wrap_once
+
+__all__ = ["LoopGridCrewAI"]
+
+GUARDED: WeakKeyDictionary["LoopGridCrewAI", frozenset[str]] = WeakKeyDictionary()
+"""For each live bridge, the tools that it refuses outside any decision. It is process-wide, as CrewAI's hooks are."""
+
+# The tools that CrewAI adds to an agent by itself. They stay within the crew, and a coworker's tools meet the gate.
+_CREWAI_OWN_TOOLS = ("crewai.tools.agent_tools.", "crewai.tools.memory_tools", "crewai.skills.", "crewai.artifacts")
+
+_log = logging.getLogger("pytest_loopgrid.bridges")
+_scopes: ContextVar[Scope | None] = ContextVar("loopgrid_crewai_scope", default=None)
+_admitted: ContextVar[object] = ContextVar("loopgrid_crewai_admitted_tool", default=None)
+
+
+class LoopGridCrewAI(Bridge):
+    """Gates and records the crews that run within `decision_context`.
+
+    Outside any decision it refuses the tools that its decisions propose, and those in `guarded_tools`.
+    """
+
+    _framework = "crewai"
+    _scopes = _scopes
+
+    def __init__(self, *, guarded_tools: Collection[str] = (), **options: Any) -> None:
+        super().__init__(**options)
+        self._guarded = frozenset(map(tool_key, names("guarded_tools", guarded_tools)))
+        self._shut_down = False
+        self._stray: ActionDenied | None = None
+        self.install()
+
+    def install(self) -> None:
+        """Put the gate in place. The bridge does so by itself, so an app that forgets is still guarded."""
+        if self._shut_down:
+            raise RuntimeError("this bridge has been shut down")
+        _interpose()
+        if self.require_scope:
+            GUARDED[self] = self._guarded
+
+    def shutdown(self) -> None:
+        """Deliver what waits, and stop refusing tools outside decisions."""
+        self._shut_down = True
+        GUARDED.pop(self, None)
+        self.flush()
+
+    def assert_healthy(self, decision_id: str | None = None) -> None:
+        """Also raises, once, if the action never ran because its tool was called outside the decision."""
+        super().assert_healthy(decision_id)
+        if self._stray and not any(decision.ran for decision in self._meant(decision_id)):
+            stray, self._stray = self._stray, None
+            raise stray
+
+    def _expect(self, mandate: Mandate) -> None:
+        with self._lock:
+            self._guarded |= {tool_key(mandate.call.tool)}
+            self.install()
+
+    @contextmanager
+    def _observing(self, scope: Scope) -> Iterator[None]:
+        self.install()
+        # A sink is called in the emitting thread. The bus's handlers run in a pool, in no fixed order.
+        token = add_stream_sink(partial(_observe, scope))
+        try:
+            yield
+        finally:
+            reset_stream_sinks(token)
+
+
+def _observe(scope: Scope, source: object, event: object) -> None:
+    if isinstance(event, LLMCallCompletedEvent) and _scopes.get() is scope:
+        scope.decision.model_completed(event.model, _without_ids(event.response), event.usage, event.finish_reason)
+        scope.decision.outbox.deliver_soon()
+
+
+def _without_ids(response: object) -> object:
+    """A provider gives each tool call a random id."""
+    if not isinstance(response, list):
+        return response
+    return [
+        {key: value for key, value in part.items() if key not in ("id", "call_id", "toolUseId")}
+        if isinstance(part, dict)
+        else part
+        for part in response
+    ]
+
+
+def _interpose() -> None:
+    """Stand between CrewAI's argument parsing and each tool's code: hooks run earlier, and miss ReAct's retries."""
+    wrap_once(BaseTool, "run", partial(_entry, "_run"))
+    wrap_once(BaseTool, "arun", partial(_entry, "_arun"))
+    wrap_once(Tool, "run", partial(_entry, "func"))
+    wrap_once(Tool, "arun", partial(_entry, "_arun"))
+    wrap_once(CrewStructuredTool, "invoke", partial(_entry, "func"))
+    wrap_once(CrewStructuredTool, "ainvoke", partial(_entry, "func"))
+    wrap_once(BaseTool, "to_structured_tool", _catching_overrides)
+
+
+def _entry(body: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap one of CrewAI's ways into a tool. It reaches the tool's code through the attribute `body`."""
+
+    def guarded(tool: Any) -> Any:
+        scope = _judge_of(tool)
+        return Intercepted(tool, **{body: _gated(scope, tool, getattr(tool, body))}) if scope else tool
+
+    @wraps(method)
+    def enter(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return method(guarded(tool), *args, **kwargs)
+
+    @wraps(method)
+    async def aenter(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return await method(guarded(tool), *args, **kwargs)
+
+    return aenter if inspect.iscoroutinefunction(method) else enter
+
+
+def _catching_overrides(method: Callable[..., Any]) -> Callable[..., Any]:
+    """An agent converts each of its tools before use. A class with its own `run` is then gated from there on."""
+
+    @wraps(method)
+    def to_structured_tool(tool: BaseTool) -> Any:
+        wrap_once(type(tool), "run", _whole)
+        return method(tool)
+
+    return to_structured_tool
+
+
+def _whole(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def run(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        scope = _judge_of(tool)
+        if scope is None:
+            return method(tool, *args, **kwargs)
+        with setting(_admitted, tool):
+            return _gated(scope, tool, partial(method, tool))(*args, **kwargs)
+
+    return run
+
+
+def _judge_of(tool: Any) -> Scope | None:
+    """The scope whose gate the tool must pass, if any. Raises for a guarded tool outside any decision."""
+    scope = _scopes.get()
+    if scope is None:
+        _refuse_if_guarded(tool.name)
+        return None
+    source = getattr(tool, "_original_tool", None) or tool
+    own = type(source).__module__.startswith(_CREWAI_OWN_TOOLS)
+    return scope if scope.guards(tool.name, harmless=own) and _admitted.get() is not source else None
+
+
+def _refuse_if_guarded(tool: str) -> None:
+    for reference in GUARDED.keyrefs():
+        if (bridge := reference()) and tool_key(tool) in GUARDED.get(bridge, ()):
+            bridge._stray = outside_any_decision(tool)
+            _log.warning("%s", bridge._stray)  # CrewAI swallows the exception, and no decision can record it
+            raise outside_any_decision(tool)
+
+
+def _gated(scope: Scope, tool: Any, body: Callable[..., Any]) -> Callable[..., Any]:
+    run = scope.arun if inspect.iscoroutinefunction(body) else scope.run
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        arguments = {**_by_name(getattr(tool, "func", body), args), **kwargs}
+        attempt = ToolCall(tool.name, arguments, parameters_of(tool.args_schema), _is_failure)
+        return run(attempt, partial(body, *args, **kwargs))
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
+
+    return acall if inspect.iscoroutinefunction(body) else call
+
+
+def _by_name(function: Callable[..., Any], positional: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(inspect.signature(function).bind_partial(*positional).arguments) if positional else {}
+
+
+def _is_failure(result: object) -> bool:
+    return isinstance(result, ToolFailure)

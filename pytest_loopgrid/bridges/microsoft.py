@@ -1,0 +1,199 @@
+"""The Microsoft Agent Framework bridge."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import Any
+
+from agent_framework import (
+    ChatContext,
+    ChatMiddleware,
+    ChatResponse,
+    Content,
+    FunctionInvocationContext,
+    FunctionMiddleware,
+    FunctionTool,
+    MiddlewareFailure,
+    RawAgent,
+)
+from pydantic.fields import FieldInfo
+
+from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.bridges.bridge import Bridge
+from pytest_loopgrid.bridges.decision import Decision
+from pytest_loopgrid.bridges.errors import (
+    ActionDenied,
+    BridgeError,
+    NotRecorded,
+    RanButNotRecorded,
+    outside_any_decision,
+)
+from pytest_loopgrid.bridges.mandate import NO_DEFAULT, ToolCall, ToolParameter, parameters_of
+from pytest_loopgrid.bridges.scope import Intercepted, Scope, setting, wrap_once
+
+__all__ = ["LoopGridMicrosoftAgent"]
+
+_scopes: ContextVar[Scope | None] = ContextVar("loopgrid_microsoft_scope", default=None)
+_admitted: ContextVar[object] = ContextVar("loopgrid_microsoft_admitted_tool", default=None)
+
+# The framework lets only a MiddlewareFailure out of a tool call or a sub-agent.
+_FAILURES: dict[type, type] = {
+    kind: type(kind.__name__, (kind, MiddlewareFailure), {"__module__": __name__})
+    for kind in (ActionDenied, NotRecorded, RanButNotRecorded)
+}
+
+
+class LoopGridMicrosoftAgent(Bridge):
+    """Gates every tool that runs within `decision_context`.
+
+    Its `middleware` records the agent's model calls, and refuses its tools outside any decision.
+    """
+
+    _framework = "microsoft"
+    _scopes = _scopes
+    streamed_responses_not_recorded = 0
+    """Always 0: a streamed response is recorded when it ends."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.chat_middleware = _ModelRecorder(self)
+        self.function_middleware = _ToolWatch(self)
+
+    @property
+    def middleware(self) -> list[Any]:
+        """For `Agent(middleware=...)`. Its place among other middleware does not matter to the gate."""
+        return [self.chat_middleware, self.function_middleware]
+
+    def _flavored(self, error: BridgeError) -> BridgeError:
+        failure: BridgeError = _FAILURES.get(type(error), type(error))(*error.args)
+        vars(failure).update(vars(error))
+        return failure
+
+    @contextmanager
+    def _observing(self, scope: Scope) -> Iterator[None]:
+        wrap_once(FunctionTool, "_invoke_function", _gated)
+        yield
+
+
+class _ModelRecorder(ChatMiddleware):
+    def __init__(self, bridge: LoopGridMicrosoftAgent) -> None:
+        self._bridge = bridge
+
+    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        scope = self._bridge._own_scope()
+        await call_next()
+        if scope is None:
+            return
+        record = partial(self._record, scope.decision, context)
+        if isinstance(context.result, ChatResponse):
+            await record(context.result)
+        elif context.result is not None:
+            context.result.with_result_hook(record)
+
+    async def _record(self, decision: Decision, context: ChatContext, response: ChatResponse) -> ChatResponse:
+        contents = [content for message in response.messages for content in message.contents]
+        calls = [content for content in contents if content.type == "function_call"]
+        said = {"text": response.text, "calls": [_without_ids(call) for call in calls]}
+        model = response.model or (context.options or {}).get("model") or getattr(context.client, "model", None)
+        decision.model_completed(model, said, response.usage_details, response.finish_reason)
+        problem = await asyncio.to_thread(decision.flush)
+        # A denial waits for the model's last word: raising it sooner would cancel the calls running beside it.
+        if problem := problem or (None if calls else decision.unmet()):
+            raise self._bridge._flavored(problem)
+        return response
+
+
+def _without_ids(call: Content) -> dict[str, Any]:
+    return {"tool": call.name, "arguments": call.parse_arguments()}
+
+
+class _ToolWatch(FunctionMiddleware):
+    def __init__(self, bridge: LoopGridMicrosoftAgent) -> None:
+        self._bridge = bridge
+
+    async def process(self, context: FunctionInvocationContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        bridge, tool = self._bridge, context.function
+        own = bridge._own_scope()
+        if own is None:
+            if bridge.require_scope and tool_key(tool.name) not in bridge.read_only_tools:
+                raise bridge._flavored(outside_any_decision(tool.name))
+            return await call_next()
+
+        if type(tool).invoke is not FunctionTool.invoke:
+            wrap_once(type(tool), "invoke", _whole)
+        scope = Scope(own.decision, own.read_only_tools, outer=_scopes.get())
+        try:
+            with setting(_scopes, scope):
+                await call_next()
+        except asyncio.CancelledError:
+            scope.abandoned = True
+            raise
+        except BridgeError as refusal:
+            if isinstance(refusal, MiddlewareFailure):  # from a sub-agent, on its way to the app
+                raise
+            context.result = f"Error: {refusal}"
+
+
+def _gated(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Stand between the framework's argument parsing and each tool's code, behind all middleware."""
+
+    @wraps(method)
+    async def invoke_function(tool: FunctionTool, call_kwargs: Mapping[str, Any]) -> Any:
+        scope = _judge_of(tool)
+        if scope is None:
+            return await method(tool, call_kwargs)
+        call = _tool_call(tool, call_kwargs)
+        if inspect.iscoroutinefunction(_function_of(tool)):
+            return await scope.arun(call, partial(method, tool, call_kwargs))
+        # A thread outlives a cancelled run, so the evidence is written in the thread that runs the tool.
+        gated = Intercepted(tool, __call__=lambda **kwargs: scope.run(call, partial(tool, **kwargs)))
+        return await method(gated, call_kwargs)
+
+    return invoke_function
+
+
+def _whole(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Gate a subclass's own `invoke`, which may never reach the framework's."""
+
+    @wraps(method)
+    async def invoke(tool: FunctionTool, /, **options: Any) -> Any:
+        scope = _judge_of(tool)
+        if scope is None:
+            return await method(tool, **options)
+        call = _tool_call(tool, dict(options.get("arguments") or {}))
+        with setting(_admitted, tool):
+            return await scope.arun(call, partial(method, tool, **options))
+
+    return invoke
+
+
+def _judge_of(tool: FunctionTool) -> Scope | None:
+    """The scope whose gate the tool must pass, if any. A local sub-agent need not, since its own tools must."""
+    scope = _scopes.get()
+    delegates = isinstance(getattr(tool, "_wrapped_agent", None), RawAgent)
+    return scope if scope and scope.guards(tool.name, harmless=delegates) and _admitted.get() is not tool else None
+
+
+def _function_of(tool: FunctionTool) -> Any:
+    return tool.func.func if isinstance(tool.func, FunctionTool) else tool.func
+
+
+def _tool_call(tool: FunctionTool, given: Mapping[str, Any]) -> ToolCall:
+    arguments = {name: value for name, value in given.items() if not isinstance(value, FunctionInvocationContext)}
+    parameters = parameters_of(tool.input_model) or {
+        name: ToolParameter(schema.get("default", NO_DEFAULT) if isinstance(schema, Mapping) else NO_DEFAULT)
+        for name, schema in tool.parameters().get("properties", {}).items()
+    }
+    # The framework passes only what the model gave, so it is the function's own defaults that apply.
+    if function := _function_of(tool):
+        for name, declared in inspect.signature(function).parameters.items():
+            if (
+                name in parameters
+                and declared.default is not NO_DEFAULT
+                and not isinstance(declared.default, FieldInfo)
+            ):
+                parameters[name] = ToolParameter(declared.default, parameters[name].annotation)
+    return ToolCall(tool.name, arguments, parameters)
