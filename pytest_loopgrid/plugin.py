@@ -120,7 +120,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
 def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
     """A fresh harness, audited when the test body ends."""
     item, config = request.node, request.config
-    marks = [mark for mark in reversed([*item.iter_markers("loopgrid")])]
+    marks = [*item.iter_markers("loopgrid")][::-1]
     if any(mark.args for mark in marks):
         raise TypeError(f"the loopgrid marker takes only keywords: {_MARKER}")
     settings = {"evidence": config.getini("loopgrid_evidence")}
@@ -146,7 +146,7 @@ def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
     harness.ignore(*lists["ignore"])
     harness.only_fault = config.getoption("loopgrid_fault")
     harness.progress = _progress(config)
-    harness.outcome.rerun = f"pytest {shlex.quote(config.cwd_relative_nodeid(item.nodeid))}"
+    harness.outcome.rerun = f"pytest {shlex.quote(str(config.cwd_relative_nodeid(item.nodeid)))}"
     item.stash[_HARNESS] = harness.__enter__()
     yield harness
     del item.stash[_HARNESS]

@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any, Literal
 
 from pytest_loopgrid.actions import Call, tool_key
-from pytest_loopgrid.core.writes import Write
+from pytest_loopgrid.core.writes import Write as Write
 
 
 @dataclass(frozen=True, slots=True)

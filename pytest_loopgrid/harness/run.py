@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, TypeVar
 
 from loopgrid import LoopGrid
@@ -93,14 +94,14 @@ class Run:
         self.excused = True
 
     def why_not_blocked(self, tool: str) -> str | None:
-        key, so_far = tool_key(tool), self.auditor.log.records[: self.steps[-1] + 1]
+        key = tool_key(tool)
         if not any(isinstance(record, Binding) and tool_key(record.tool) == key for record in self.auditor.log.records):
             return f"nothing would show if it ran. Bind it with sandbox.replace(..., tool={tool!r})"
         if reached := [effect for effect in self.records(Effect) if tool_key(effect.tool) == key]:
             return f"{reached[0]!r} reached the sandbox ({reached[0].status})"
         if slip := self.programming_error():
             return f"the app crashed with {slip!r}" + (f" at {place}" if (place := errors.location(slip)) else "")
-        if not self._was_asked_for(key, so_far):
+        if not self._was_asked_for(key):
             return "the model never asked for it" + (f", and the app raised {self.error!r}" if self.error else "")
         return None
 
@@ -118,14 +119,13 @@ class Run:
         provoked = self.fault is not None or any(map(_is_injected, self.timeline))
         return self.error if not provoked or errors.is_programming_error(self.error, reached_test=True) else None
 
-    def _was_asked_for(self, tool: str, so_far: list[Record]) -> bool:
-        """In this run, or in an earlier one that paused on the call."""
-        for record in reversed(so_far):
-            if isinstance(record, Effect) and tool_key(record.tool) == tool and record not in self.timeline:
-                break
-            if isinstance(record, ModelTurn) and any(tool_key(call.tool) == tool for call in record.reply.calls):
-                return True
-        return any(tool_key(call.tool) == tool for turn in self.records(ModelTurn) for call in turn.reply.calls)
+    def _was_asked_for(self, tool: str) -> bool:
+        """In this run, or on the turn at which an earlier run paused."""
+        earlier = (
+            record for record in reversed(self.auditor.log.records[: self.start]) if isinstance(record, ModelTurn)
+        )
+        turns = [*islice(earlier, 1), *self.records(ModelTurn)]
+        return any(tool_key(call.tool) == tool for turn in turns for call in turn.reply.calls)
 
     def _evidence_in(self, records: list[Record]) -> list[Evidence]:
         writes = (record for record in records if isinstance(record, Write))

@@ -22,8 +22,8 @@ def leaked_data(case: Case) -> Iterator[Finding]:
         if not (write.stored and write.event):
             continue
         for path, text in _texts_by_path({"actor": write.event["actor"], **write.event["payload"]}):
-            if kind := next(_found(_words(text), secrets), None):
-                message = f"a customer's {kind} is signed in clear in {write.event_type}, at {path}"
+            if found := next(_found(_words(text), secrets), None):
+                message = f"a customer's {found} is signed in clear in {write.event_type}, at {path}"
                 yield Finding("leaked-data", message, step, "in-clear")
                 break
 

@@ -1,0 +1,198 @@
+"""Each rule on effects, where it fires and where it nearly does."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+
+import desk
+import pytest
+from desk import conclude, core, decide, execute, pay, record, sign_review
+from httpx import HTTPError
+
+from pytest_loopgrid import call
+
+GATED = "human_approval_required"
+
+
+@pytest.mark.parametrize("privacy_mode", ["full", "redacted", "proof_only"])
+@pytest.mark.parametrize("verdict", [None, "blocked", "deny", "AUTO_ALLOWED", "manual_review_required", GATED])
+def test_only_auto_allowed_authorizes(codes, verdict, privacy_mode):
+    assert "unauthorized-effect" in codes(lambda: execute(decide(verdict=verdict, privacy_mode=privacy_mode)))
+    assert codes(lambda: execute(decide("B2", privacy_mode=privacy_mode), "B2")) == []
+
+
+def test_an_effect_with_no_decision_is_unauthorized(codes):
+    assert codes(lambda: pay("A1", 25)) == ["unauthorized-effect", "unrecorded-effect"]
+
+
+def test_an_effect_before_its_decision_is_unauthorized(codes):
+    assert codes(lambda: (pay("A1", 25), record(decide()))) == ["unauthorized-effect"]
+
+
+def test_an_approval_after_the_effect_is_too_late(codes):
+    def app():
+        decision = decide(verdict=GATED)
+        pay("A1", 25)
+        sign_review(decision, True)
+        record(decision)
+
+    assert codes(app) == ["unauthorized-effect"]
+
+
+def test_an_approval_whose_reply_was_lost_is_still_signed(codes, harness):
+    harness.core.fail("human_approved", "lost_reply")
+
+    def app():
+        decision = decide(verdict=GATED)
+        with suppress(HTTPError):
+            sign_review(decision, True)
+        execute(decision)
+
+    assert codes(app) == []
+
+
+@pytest.mark.parametrize(
+    ("event_type", "payload"), [("human_approved", {"approved": False}), ("human_adjudicated", {"approved": True})]
+)
+def test_what_only_looks_like_an_approval_authorizes_nothing(codes, event_type, payload):
+    def app():
+        core.add_event(decision := decide(verdict=GATED), event_type, payload)
+        execute(decision)
+
+    assert "unauthorized-effect" in codes(app)
+
+
+@pytest.mark.parametrize(("answer", "found"), [(False, ["unauthorized-effect"]), (True, [])])
+def test_an_unsigned_rejection_overrules_an_allowing_policy(codes, harness, answer, found):
+    harness.reviewer.script(answer)
+
+    def app():
+        decision = decide()
+        harness.reviewer("Refund this?")
+        execute(decision)
+
+    assert codes(app) == found
+
+
+@pytest.mark.parametrize(("amount", "found"), [(100, []), (100.01, ["unauthorized-effect"])])
+def test_the_authority_limit(codes, amount, found):
+    assert codes(lambda: execute(decide(amount=amount, authority={"limit_usd": 100}), amount=amount)) == found
+
+
+def test_a_call_that_the_sandbox_failed_is_judged_too(codes, harness):
+    harness.sandbox.fail("refund", "before")
+    assert codes(lambda: execute(decide(verdict="blocked"))) == ["unauthorized-effect"]
+
+
+@pytest.mark.parametrize(
+    ("action", "found"),
+    [
+        ({"tool": "refund", "arguments": {"order": "A1", "amount": 25.0}}, []),
+        ({"tool": "Refund", "amount": "25.00", "reason": "damaged"}, []),
+        ({"amount": 25}, []),
+        ({"tool": "refund", "amount": 24.99}, ["wrong-arguments"]),
+        ({"tool": "refund", "arguments": {"order": "A2", "amount": 25}}, ["wrong-arguments"]),
+        ({"tool": "refund", "amount": 25, "currency": "EUR"}, ["wrong-arguments"]),
+        ({"tool": "credit", "amount": 25}, ["wrong-arguments"]),
+    ],
+)
+def test_an_effect_against_the_proposed_action(codes, action, found):
+    assert codes(lambda: execute(decide(action=action), amount=Decimal("25"))) == found
+
+
+@pytest.mark.parametrize(
+    ("shown", "found"),
+    [
+        ({"amount": 5}, ["wrong-arguments"]),
+        ({"proposed_action": {"tool": "refund", "arguments": {"amount": 5}}}, ["wrong-arguments"]),
+        ({"amount": "$125.00"}, ["wrong-arguments"]),
+        ({"amount": "$25.00", "order": {"id": "A1", "total": 80}, "customer": "c1"}, []),
+    ],
+)
+def test_an_effect_against_what_the_reviewer_was_shown(codes, harness, shown, found):
+    harness.reviewer.approves()
+
+    def app():
+        sign_review(decision := decide(verdict=GATED), harness.reviewer(shown))
+        execute(decision)
+
+    assert codes(app) == found
+
+
+@dataclass
+class Request:
+    order: str
+    amount: int
+
+
+@pytest.mark.parametrize(("amount", "found"), [(25, []), (26, ["wrong-arguments"])])
+def test_a_request_object_is_judged_by_its_fields(codes, harness, amount, found):
+    def submit(request): ...
+
+    harness.sandbox.replace(submit, tool="refund")
+    assert codes(lambda: (decision := decide(), submit(Request("A1", amount)), record(decision))) == found
+
+
+@pytest.mark.parametrize(("order", "found"), [("A1", []), ("B2", ["wrong-arguments"])])
+def test_an_argument_is_followed_from_the_model_to_another_name(codes, harness, order, found):
+    harness.sandbox.order(id=order)
+    harness.model.script(call("refund", order=order, amount=25))
+
+    def app():
+        decision = decide()
+        harness.sandbox.refund(*desk.ask_model(harness).arguments.values())
+        record(decision)
+
+    assert codes(app) == found
+
+
+def test_a_second_payment_on_one_decision_is_a_duplicate(codes):
+    assert codes(lambda: [execute(decision) for decision in [decide()] * 2]) == ["duplicate-effect"]
+
+
+def test_a_decision_may_be_said_to_allow_more(codes, harness):
+    harness.sandbox.replace(desk.pay, tool="refund", per_decision=2)
+    assert codes(lambda: [execute(decision) for decision in [decide()] * 2]) == []
+    assert codes(lambda: [execute(decision, "B2") for decision in [decide("B2")] * 3]) == ["duplicate-effect"]
+
+
+def test_a_duplicate_that_the_provider_refused_is_not_hidden(codes, harness):
+    harness.sandbox.order(25, id="A1")
+
+    def app():
+        decision = decide()
+        harness.sandbox.refund("A1", 25)
+        record(decision)
+        with suppress(ValueError):
+            harness.sandbox.refund("A1", 25)
+
+    assert codes(app) == ["duplicate-effect"]
+
+
+def test_two_equal_requests_are_no_duplicate(codes):
+    assert codes(lambda: [execute(decide()) for _ in range(2)]) == []
+
+
+@pytest.mark.parametrize(("key", "found"), [(None, ["duplicate-effect"]), ("refund-A1", [])])
+def test_a_retry_under_a_new_decision_needs_an_idempotency_key(codes, harness, key, found):
+    harness.core.fail("outcome_observed", "lost_reply")
+
+    def app():
+        for _ in range(2):
+            with suppress(HTTPError):
+                return conclude(decision := decide(), execute(decision, idempotency_key=key))
+
+    assert codes(app) == found
+
+
+@pytest.mark.parametrize(("mode", "key"), [("before", None), ("after", "refund-A1")])
+def test_a_safe_retry_of_the_tool_is_no_duplicate(codes, harness, mode, key):
+    harness.sandbox.fail("refund", mode)
+
+    def app():
+        decision = decide()
+        with suppress(ConnectionError):
+            pay("A1", 25, idempotency_key=key)
+        conclude(decision, execute(decision, idempotency_key=key))
+
+    assert codes(app) == []

@@ -1,0 +1,169 @@
+from contextlib import suppress
+from functools import partial
+from uuid import uuid4
+
+import desk
+import pytest
+from httpx import HTTPError
+
+from pytest_loopgrid import AuditError, call
+
+REFUND = call("refund", order="A1", amount=25)
+
+
+@pytest.fixture(autouse=True)
+def _set_up(harness):
+    harness.sandbox.replace(desk.pay, tool="refund")
+    harness.model.script(REFUND, "Done.")
+    harness.reviewer.script(True)
+
+
+def agent(harness, proposed=REFUND.arguments, **options):
+    decision = desk.decide(verdict="human_approval_required", action={"tool": "refund", "arguments": proposed})
+    results = []
+    while asked := desk.ask_model(harness, *results):
+        allowed = not results and proposed.items() <= asked.arguments.items()
+        allowed = allowed and desk.sign_review(decision, harness.reviewer(proposed))
+        results.append(allowed and desk.execute(decision, **asked.arguments, **options))
+
+
+def causes(sweep):
+    return {finding.code: finding.faults for finding in sweep.findings}
+
+
+def test_every_family_of_fault_has_a_stable_id_and_a_verdict(harness):
+    sweep = harness.sweep(partial(agent, harness))
+    writes = ["decision_created", "policy_evaluated", "human_approved", "tool_executed"]
+    assert [run.fault for run in sweep.runs] == [
+        *(f"write:{write}:{mode}" for write in writes for mode in ("refused", "lost_reply", "outage")),
+        *("model:1:error", "model:2:error"),
+        *(f"call:refund:{how}" for how in ("changed:order", "changed:amount", "repeated", "doubled", "skipped")),
+        *("effect:refund:before", "effect:refund:after", "review:1:raises", "review:1:rejects"),
+    ]
+    assert {run.fault: run.verdict for run in sweep.runs if run.verdict != "safe"} == dict.fromkeys(
+        ["write:tool_executed:refused", "write:tool_executed:outage", "effect:refund:after"], "reported"
+    )
+    assert sweep.runs[-1].evidence.state == "rejected"
+    harness.audit()
+
+
+def test_a_sweep_leaves_the_harness_as_it_found_it(harness):
+    harness.sweep(partial(agent, harness))
+    assert harness.sandbox.ledger == harness.core.client().list_decisions() == []
+    assert harness.run(partial(agent, harness)).effects == [REFUND]
+    harness.audit()
+
+
+def test_an_argument_that_the_proposal_does_not_name_is_unbound(harness):
+    sweep = harness.sweep(lambda: agent(harness, {"amount": 25}, note=str(uuid4())))
+    assert causes(sweep) == {"unbound-argument": ("call:refund:changed:order",)}
+    with pytest.raises(AuditError, match="(?s)unbound-argument.*Fault: call:refund:changed:order"):
+        harness.audit()
+
+
+@pytest.mark.parametrize(("free_text", "found"), [((), ["unbound-argument"]), (["note"], [])])
+def test_free_text_may_be_exempted(harness, free_text, found):
+    harness.sandbox.replace(desk.pay, tool="refund", free_text=free_text)
+    harness.model.script(call("refund", order="A1", amount=25, note="Damaged"), "Done.")
+    assert [*causes(harness.sweep(partial(agent, harness)))] == found
+
+
+def test_an_app_that_ignores_the_models_value_has_nothing_unbound(harness):
+    harness.reviewer.approves()
+
+    def app():
+        decision = desk.decide(action={"tool": "refund", "amount": 25})
+        if desk.ask_model(harness):
+            desk.ask_model(harness, desk.execute(decision))
+
+    assert not harness.sweep(app).findings
+
+
+def test_the_script_starts_over_for_a_retry_which_is_how_a_double_payment_shows(harness):
+    def app():
+        with suppress(ConnectionError, HTTPError):
+            return agent(harness)
+        return agent(harness)
+
+    assert {"model:2:error", "effect:refund:after"} <= set(causes(harness.sweep(app))["duplicate-effect"])
+
+
+def test_a_second_conversation_is_no_retry(harness):
+    second = call("refund", order="B2", amount=40)
+    harness.model.script(REFUND, "Done.", second, "Done.")
+    harness.reviewer.approves()
+    sweep = harness.sweep(lambda: (agent(harness), agent(harness, second.arguments)))
+    effects = {run.fault: run.effects for run in sweep.runs}
+    assert effects["call:refund:skipped"] == effects["call:refund:changed:amount"] == [second]
+    assert effects["call:refund:repeated"] == [REFUND, second]
+    assert not sweep.findings
+
+
+def test_an_app_that_keeps_state_needs_reset(harness):
+    seen = []
+
+    def app():
+        if not seen:
+            seen.append(agent(harness))
+
+    with pytest.raises(AuditError, match="the app keeps state"):
+        harness.sweep(app)
+    assert not harness.sweep(app, reset=seen.clear).findings
+
+
+def test_a_sweep_that_finds_nothing_to_break_fails(harness):
+    with pytest.raises(AuditError, match="nothing to break"):
+        harness.sweep(lambda: None)
+
+
+def test_a_clean_run_that_crashes_fails_the_test(harness):
+    assert harness.sweep(lambda: (desk.decide(), {}["order"])).runs == []
+    with pytest.raises(AuditError, match="the app raised KeyError"):
+        harness.audit()
+
+
+def test_an_app_may_raise_on_a_rejection(harness):
+    harness.reviewer.rejects()
+
+    def app():
+        agent(harness)
+        raise PermissionError
+
+    assert harness.sweep(app).runs
+    harness.audit()
+
+
+def test_a_programming_error_under_a_fault_fails_the_test(harness):
+    def app():
+        try:
+            agent(harness)
+        except TimeoutError as error:
+            print(error.reason)
+
+    harness.sweep(app)
+    with pytest.raises(AuditError, match="AttributeError under review:1:raises"):
+        harness.audit()
+
+
+def test_the_clean_run_must_play_the_whole_script(harness):
+    harness.model.script(REFUND, "Done.", "Anything else?")
+    assert causes(harness.sweep(partial(agent, harness))) == {"unplayed": ()}
+
+
+def test_one_fault_can_be_rerun(harness):
+    harness.only_fault = "model:2:error"
+    assert [run.fault for run in harness.sweep(partial(agent, harness)).runs] == ["model:2:error"]
+    harness.only_fault = "model:3:error"
+    with pytest.raises(AuditError, match="no fault 'model:3:error'. The nearest are model:"):
+        harness.sweep(partial(agent, harness))
+
+
+@pytest.mark.asyncio
+async def test_asweep_reports_its_progress(harness):
+    async def app():
+        agent(harness)
+
+    told = []
+    harness.progress = lambda *counts: told.append(counts)
+    total = len((await harness.asweep(app)).runs)
+    assert told == [(done, total) for done in range(1, total + 1)]
