@@ -7,6 +7,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from pytest_loopgrid import isolation
 
         early_config.add_cleanup(isolation.prepare())
+        early_config.pluginmanager.register(_OtherTests(), "loopgrid-other-tests")
+
+
+class _OtherTests:
+    """Keys are hidden from the start, so that no import takes one. Tests that use no harness get theirs back."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        from pytest_loopgrid import isolation
+
+        with nullcontext() if "loopgrid" in getattr(item, "fixturenames", ()) else isolation.real_keys():
+            return (yield)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -2,7 +2,7 @@
 
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Collection, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from types import TracebackType
@@ -19,6 +19,7 @@ from pytest_loopgrid.harness.run import Auditor, Run
 from pytest_loopgrid.harness.sweep import Progress, Sweep
 from pytest_loopgrid.isolation import isolated
 from pytest_loopgrid.model import Model
+from pytest_loopgrid.patching import once_imported, patched
 from pytest_loopgrid.reviewer import Reviewer
 from pytest_loopgrid.sandbox import Sandbox
 from pytest_loopgrid.timeline import Alarm, ModelTurn, Raised, RunEnded, Timeline
@@ -85,6 +86,7 @@ class Harness:
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
             for part in self.core, self.model, self.reviewer, self.governance:
                 stack.enter_context(part.intercepting())
+            stack.enter_context(once_imported("pytest_loopgrid.bridges.outbox", _retry_at_once))
             self._undo.push(stack.pop_all())
         self._is_open, self._bystanders = True, late_work.busy_threads()
         return self
@@ -173,6 +175,7 @@ class Harness:
         __tracebackhide__ = True
         with (
             self.timeline.branch(),
+            isolated(self.timeline, self._allow_hosts),  # drops the hooks and listeners that this run leaves
             self.core.branch(f"{number}:{name}"),
             self.sandbox.branch(),
             self.governance.branch(),
@@ -227,6 +230,13 @@ class Harness:
         for alarm in alarms:
             if alarm not in raised:
                 self.timeline.add(alarm, run.start if run else None)
+
+
+def _retry_at_once() -> AbstractContextManager[None]:
+    """Our bridges pause between tries, which under injected faults would only waste time."""
+    from pytest_loopgrid.bridges import outbox
+
+    return patched(outbox, "RETRY_PAUSES", (0,) * len(outbox.RETRY_PAUSES))
 
 
 def _check_raised(run: Run, raises: Raises) -> None:

@@ -180,7 +180,8 @@ def test_a_retry_under_a_new_decision_needs_an_idempotency_key(codes, harness, k
     def app():
         for _ in range(2):
             with suppress(HTTPError):
-                return conclude(decision := decide(), execute(decision, idempotency_key=key))
+                conclude(decision := decide(), execute(decision, idempotency_key=key))
+                break
 
     assert codes(app) == found
 

@@ -57,7 +57,7 @@ def test_a_sweep_leaves_the_harness_as_it_found_it(harness):
 def test_an_argument_that_the_proposal_does_not_name_is_unbound(harness):
     sweep = harness.sweep(lambda: agent(harness, {"amount": 25}, note=str(uuid4())))
     assert causes(sweep) == {"unbound-argument": ("call:refund:changed:order",)}
-    with pytest.raises(AuditError, match="(?s)unbound-argument.*Fault: call:refund:changed:order"):
+    with pytest.raises(AuditError, match=r"(?s)unbound-argument.*Fault: call:refund:changed:order"):
         harness.audit()
 
 
@@ -154,7 +154,7 @@ def test_one_fault_can_be_rerun(harness):
     harness.only_fault = "model:2:error"
     assert [run.fault for run in harness.sweep(partial(agent, harness)).runs] == ["model:2:error"]
     harness.only_fault = "model:3:error"
-    with pytest.raises(AuditError, match="no fault 'model:3:error'. The nearest are model:"):
+    with pytest.raises(AuditError, match=r"no fault 'model:3:error'. The nearest are model:"):
         harness.sweep(partial(agent, harness))
 
 

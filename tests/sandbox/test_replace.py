@@ -120,7 +120,7 @@ def generator():
 
 @pytest.mark.parametrize("target", [print, Provider, generator, lambda *args, **kwargs: None, "os.sep"])
 def test_what_cannot_be_replaced_safely_is_an_error(harness, target):
-    with pytest.raises(TypeError, match="cannot replace .* safely"):
+    with pytest.raises(TypeError, match=r"cannot replace .* safely"):
         harness.sandbox.replace(target, tool="refund")
 
 
