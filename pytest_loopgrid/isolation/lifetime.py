@@ -1,0 +1,188 @@
+"""Tell what an app sets up once, which must outlast the test that triggered it, from what belongs to one test.
+
+Nothing marks the difference, so it is read from the call stack. Set-up happens once if it runs during an import, in a
+cached function, behind a global flag, or in an object that guards it and lives on.
+"""
+
+import dis
+import gc
+import logging
+import sys
+import traceback
+import weakref
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
+from typing import Any, NamedTuple
+
+from pytest_loopgrid.isolation.swallowed import is_the_apps
+
+_RUNNERS = ("_pytest", "pytest_loopgrid.harness", "pytest_loopgrid.scenario")
+_STORES = ("STORE_ATTR", "STORE_SUBSCR")
+_MOST_OBJECTS = 5_000
+
+
+class Origin:
+    """The circumstances of the call that is being made now. It keeps none of the app's objects alive."""
+
+    def __init__(self) -> None:
+        frames, test = _frames_below_the_test()
+        apps = [frame for frame in frames if is_the_apps(frame)]
+        self._namespaces = [frame.f_globals for frame in (*apps, *test)]
+        self._importing = next((frame.f_globals for frame in apps if _is_import(frame)), None)
+        self._caches = [cache for frame in apps if (cache := _cache_around(frame))]
+        self._flagged = any(_guard(frame).on_a_global for frame in apps)
+        self._owners = _owners(frames)
+        self._modules = [module for frame in apps if (module := sys.modules.get(frame.f_globals.get("__name__", "")))]
+
+    def happens_once(self) -> bool:
+        """Whether the app would skip this call next time."""
+        remembered = self._importing or self._flagged or self._is_cached() or self._global_owner() is not None
+        return bool(remembered) and self.is_loaded()
+
+    def is_loaded(self) -> bool:
+        return all(sys.modules.get(module.__name__) is module for module in self._modules)
+
+    def has_living_owner(self, callback: object) -> bool:
+        """Whether something other than the callback, such as a session's fixture, may still hold its owner."""
+        return any(not _reaches([callback], owner) for owner in self._living_owners())
+
+    def is_repeated_by(self, later: "Origin") -> bool:
+        """Whether a later registration of the same function takes this one's place, rather than joining it."""
+        if self._importing:
+            return self._importing is later._importing  # the module was reloaded
+        if self._is_cached():
+            return False
+        owner = self._global_owner()
+        return owner is None or any(owner is other for other in later._living_owners())
+
+    def _is_cached(self) -> bool:
+        return any(cache.cache_info().currsize for cache in self._caches)
+
+    def _living_owners(self) -> list[object]:
+        return [owner for reference in self._owners if (owner := reference()) is not None]
+
+    def _global_owner(self) -> object:
+        return next((owner for owner in self._living_owners() if _reaches(self._namespaces, owner)), None)
+
+
+def _frames_below_the_test() -> tuple[list[FrameType], list[FrameType]]:
+    """The current stack, innermost first, and apart from it the frame of the test or fixture if there is one."""
+    frames: list[FrameType] = []
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if frame.f_code.co_name.startswith("test_"):
+            return frames, [frame]
+        if module.startswith(_RUNNERS) and module != "_pytest.assertion.rewrite":
+            return (frames[:-1], frames[-1:]) if module.startswith("_pytest") else (frames, [])
+        if not module.startswith(__package__):
+            frames.append(frame)
+    return frames, []
+
+
+def _is_import(frame: FrameType) -> bool:
+    """A script or a notebook's cell is module-level code too, but runs again."""
+    name = frame.f_globals.get("__name__", "")
+    loaded = getattr(sys.modules.get(name), "__dict__", None) is frame.f_globals
+    return frame.f_code.co_name == "<module>" and name != "__main__" and loaded
+
+
+def _cache_around(frame: FrameType) -> Any:
+    """The `functools.cache` that wraps the frame's function, if any."""
+    first, *rest = frame.f_code.co_qualname.split(".")
+    function = frame.f_globals.get(first)
+    for name in rest:
+        function = getattr(function, name, None) if isinstance(function, type) else None
+    return function if hasattr(function, "cache_info") else None
+
+
+def _owners(frames: list[FrameType]) -> list["weakref.ref[object]"]:
+    """The objects that are being built, or whose method notes that it has run, as `bridge.install()` does."""
+    owners = []
+    for frame in frames:
+        code = frame.f_code
+        cached_property = frame.f_back is not None and frame.f_back.f_code.co_qualname == "cached_property.__get__"
+        guarded = is_the_apps(frame) and _guard(frame).on_an_object
+        if code.co_varnames[:1] in (("self",), ("cls",)) and (code.co_name == "__init__" or guarded or cached_property):
+            owners.append(frame.f_locals.get(code.co_varnames[0]))
+    if frames and frames[-1].f_code.co_name == "__init__":  # the test itself built this one
+        owners = [owner for owner in owners if owner is not frames[-1].f_locals.get("self")]
+    references = []
+    for owner in owners:
+        with suppress(TypeError):  # it has slots
+            references.append(weakref.ref(owner))
+    return references
+
+
+class _Guard(NamedTuple):
+    """How a function that branches before a call notes that it has run."""
+
+    on_a_global: bool
+    on_an_object: bool
+
+
+def _guard(frame: FrameType) -> _Guard:
+    return _guard_in(frame.f_code, frame.f_lasti)
+
+
+@lru_cache(maxsize=1024)
+def _guard_in(code: CodeType, call: int) -> _Guard:
+    steps = list(dis.get_instructions(code))
+    branches = [at for at, step in enumerate(steps) if step.offset < call and "_IF_" in step.opname]
+    if not branches:
+        return _Guard(False, False)
+    tested = {step.argval for step in steps[: branches[-1]] if _loads_global(step, code)}
+    changed = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    changed |= {
+        step.argval for at, step in enumerate(steps) if _loads_global(step, code) and _changes(steps[at + 1 : at + 3])
+    }
+    return _Guard(bool(tested & changed), any(step.opname in _STORES for step in steps))
+
+
+def _loads_global(step: dis.Instruction, code: CodeType) -> bool:
+    return step.opname == "LOAD_GLOBAL" or (step.opname == "LOAD_DEREF" and step.argval in code.co_freevars)
+
+
+def _changes(following: list[dis.Instruction]) -> bool:
+    """Whether the value just loaded is used as in `state.done = True`, `cache[key] = value` or `seen.add(key)`."""
+    if following[0].opname == "STORE_ATTR" or following[-1].opname == "STORE_SUBSCR":
+        return True
+    return following[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and following[0].argval in ("add", "set", "update")
+
+
+def _reaches(roots: Iterable[object], target: object) -> bool:
+    """Search outwards through the app's own data, nearest first, within a budget."""
+    queue, seen = deque(roots), set()
+    while queue:
+        held = queue.popleft()
+        if held is target:
+            return True
+        if id(held) not in seen and len(seen) + len(queue) < _MOST_OBJECTS:
+            seen.add(id(held))
+            queue.extend(_held_by(held)[:_MOST_OBJECTS])
+    return False
+
+
+def _held_by(value: Any) -> list[object]:
+    kind = type(value)
+    if kind is dict:
+        return [item for name, item in list(value.items()) if not (type(name) is str and name.startswith("__"))]
+    if kind is FunctionType:
+        return [*(value.__closure__ or ()), *(value.__defaults__ or ()), *vars(value).values()]
+    if issubclass(kind, ModuleType | type):
+        module = value if issubclass(kind, ModuleType) else sys.modules.get(value.__module__)
+        return list(_held_by(dict(vars(value)))) if module and _is_the_users(module) else []
+    # CrewAI's bus leads back to every listener, and a traceback to every local variable.
+    if issubclass(kind, FrameType | TracebackType | logging.Logger) or kind.__module__.startswith(
+        ("crewai.", "_pytest")
+    ):
+        return []
+    return gc.get_referents(value)
+
+
+def _is_the_users(module: ModuleType) -> bool:
+    package = module.__name__.partition(".")[0]
+    installed = "site-packages" in (vars(module).get("__file__") or "")
+    return not installed and package not in sys.stdlib_module_names and package != "pytest_loopgrid"
