@@ -1,5 +1,7 @@
 """The harness: every party around the agent, and the judge of what they saw."""
 
+import os
+import sys
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -45,7 +47,7 @@ class _Job:
 class Harness:
     """A context manager. While it is open the app meets only stand-ins; leaving it raises `AuditError` on findings.
 
-    `name` sets this test's decision ids apart from other tests'. `evidence=False` is for an app that keeps no
+    `name`, by default the running test's, sets decision ids apart. `evidence=False` is for an app that keeps no
     evidence: effects are then judged against the script and the reviewer alone. `core` replaces the seeded Core.
     """
 
@@ -53,7 +55,7 @@ class Harness:
         self,
         seed: int = 0,
         *,
-        name: str = "",
+        name: str | None = None,
         evidence: bool = True,
         allow_hosts: Collection[str] = (),
         core_settings: Mapping[str, Any] | None = None,
@@ -74,7 +76,7 @@ class Harness:
         self._allow_hosts = allow_hosts
         self._is_open = False
         self._played_in_sweep: list[str] = []
-        self.core.salt(name)
+        self.core.salt(_current_test() if name is None else name)
         self.core.watch(
             on_write=self.timeline.add,
             on_error=lambda error, injected: self.timeline.add(Raised(error, injected)),
@@ -105,6 +107,7 @@ class Harness:
         """Undo everything, without an audit."""
         self._is_open = False
         self._undo.close()
+        self.core.close()
 
     def audit(self) -> None:
         """Judge the whole test, as leaving the `with` block does."""
@@ -230,6 +233,11 @@ class Harness:
         for alarm in alarms:
             if alarm not in raised:
                 self.timeline.add(alarm, run.start if run else None)
+
+
+def _current_test() -> str:
+    # A notebook's kernel inherits the variable from nbval, but must give the same ids as in JupyterLab.
+    return os.environ.get("PYTEST_CURRENT_TEST", "") if "pytest_loopgrid.plugin" in sys.modules else ""
 
 
 def _retry_at_once() -> AbstractContextManager[None]:

@@ -1,0 +1,64 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from pytest_loopgrid.audit import CODES
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def as_user(pytester, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(ROOT / "tests/acceptance"), str(pytester.path)]))
+    monkeypatch.setenv("SHOP_CORE_URL", "http://127.0.0.1:0")
+    return lambda *arguments: pytester.runpytest_subprocess("-p", "pytest_loopgrid", *arguments)
+
+
+def test_the_python_on_every_page_runs(pytester, as_user):
+    """Each page is one test module, but for blocks that begin with the name of the file that they are."""
+    for page in PAGES[1:]:
+        module = []
+        for block in blocks(page, "python"):
+            if named := re.match(r"# (\w+\.py)\n", block):
+                (pytester.path / named[1]).write_text(block, encoding="utf-8")
+            else:
+                module.append(block)
+        (pytester.path / f"test_{page.stem.replace('-', '_')}.py").write_text("\n".join(module), encoding="utf-8")
+    result = as_user()
+    assert result.ret == 0
+    assert result.parseoutcomes()["passed"] >= len(PAGES)
+
+
+def test_the_readme_shows_what_its_test_prints(pytester, as_user):
+    readme = PAGES[0]
+    pytester.makepyfile(test_shop="\n".join(blocks(readme, "python")))
+    result = as_user()
+    result.assert_outcomes(failed=1)
+    printed = re.sub(r"\S*tests/acceptance/", "", result.stdout.str())
+    assert (
+        blocks(readme, "text")[0].split()
+        == printed[printed.index("unauthorized") :].split()[: len(blocks(readme, "text")[0].split())]
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text(encoding="utf-8")] == []
+
+
+def test_every_finding_is_explained():
+    assert re.findall(r"(?m)^### `(.+)`$", (ROOT / "docs/findings.md").read_text(encoding="utf-8")) == list(CODES)
