@@ -3,10 +3,8 @@
 import io
 import json
 import zipfile
-from bisect import bisect_left, bisect_right
 from hashlib import sha256
 from html import escape
-from operator import attrgetter
 from typing import Any
 
 from pytest_loopgrid.core import views
@@ -44,7 +42,7 @@ def export(store: Store, decision: Decision, *, include_payloads: bool) -> bytes
     summary = views.summary(store, decision)
     integrity = views.verification(store, decision.workspace_id, decision)
     covered = coverage(summary, chain_valid=integrity["valid"])
-    events = [views.signed_event(event.link) for event in decision.events]
+    events = [views.signed_event(event) for event in decision.events]
     checkpoint, witnesses = _surroundings(store, decision)
     command = f"loopgrid-verify loopgrid-evidence-{decision.decision_id}.zip --expected-key-id {store.signer.key_id}"
 
@@ -125,9 +123,7 @@ def _surroundings(store: Store, decision: Decision) -> tuple[Doc | None, list[Do
     workspace = store.workspaces[decision.workspace_id]
     first, last = decision.events[0].link.seq, decision.events[-1].link.seq
     checkpoint = next((each for each in reversed(workspace.checkpoints) if each.head.seq >= last), None)
-    links, seq = workspace.chain.links, attrgetter("seq")
-    end = checkpoint.head.seq if checkpoint else last
-    span = links[bisect_left(links, first, key=seq) : bisect_right(links, end, key=seq)]
+    span = workspace.chain.between(first, checkpoint.head.seq if checkpoint else last)
     own = {event.link.seq for event in decision.events}
     witnesses = [{"seq": link.seq, "opaque": True, "proof": views.proof(link)} for link in span if link.seq not in own]
     return views.checkpoint(workspace.workspace_id, checkpoint) if checkpoint else None, witnesses

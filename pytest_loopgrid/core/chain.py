@@ -2,9 +2,11 @@
 
 import json
 from base64 import b64decode, b64encode
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from hashlib import sha256
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from nacl.bindings import crypto_sign, crypto_sign_open, crypto_sign_seed_keypair
@@ -105,6 +107,14 @@ class Chain:
     @property
     def links(self) -> Sequence[Link]:
         return self._links
+
+    def between(self, first_seq: int, last_seq: int) -> Sequence[Link]:
+        links, seq = self._links, attrgetter("seq")
+        return links[bisect_left(links, first_seq, key=seq) : bisect_right(links, last_seq, key=seq)]
+
+    def holds(self, link: Link) -> bool:
+        """Whether a link seen earlier is still there. Only this shows that the chain's tail was cut off."""
+        return any(held.chain_hash == link.chain_hash for held in self.between(link.seq, link.seq))
 
     def append(self, record: Any, seq: int) -> Link:
         link = seal(seq, canonical(record), self._hash_before(len(self._links)), self.signer)

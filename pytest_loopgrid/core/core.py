@@ -1,17 +1,23 @@
 """`Core`: what a test holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from datetime import timedelta
+from typing import Any, get_args
+from urllib.parse import quote
 
 import httpx
 from loopgrid import LoopGrid
 
 from pytest_loopgrid.core.faces import sdk
 from pytest_loopgrid.core.faces.transport import Transport
+from pytest_loopgrid.core.faults import check_choice
 from pytest_loopgrid.core.front import Front
 from pytest_loopgrid.core.memory import Memory
+from pytest_loopgrid.core.messages import WORKSPACES
+from pytest_loopgrid.core.routes.schemas import Scope
 from pytest_loopgrid.core.settings import Settings
+from pytest_loopgrid.core.tamper import tamper
 from pytest_loopgrid.core.writes import Write
 
 
@@ -26,6 +32,23 @@ class Core:
         if not isinstance(seed, int):
             raise TypeError(f"The seed must be a whole number, not {seed!r}.")
         self._front = Front(Memory(seed, Settings.checked(settings)))
+
+    @classmethod
+    def remote(cls, url: str, api_key: str | None = None) -> "Core":
+        """The same faults and watchers in front of the real Core at `url`. Close it when done.
+
+        Each workspace that the app names stands for a new one there, with the same settings and policies, so test
+        evidence never enters an existing chain. `api_key` needs the scope `admin`.
+        """
+        from pytest_loopgrid.core.remote import Remote
+
+        core = cls()
+        core._front = Front(Remote(url, api_key))
+        return core
+
+    def close(self) -> None:
+        """Drop the connections to a real Core."""
+        self._front.backend.close()
 
     @property
     def key_id(self) -> str:
@@ -55,6 +78,41 @@ class Core:
         """
         with self._front.lock:
             self._front.faults.arm(event_type, mode, occurrence)
+
+    def tamper(
+        self,
+        event_type: str,
+        mode: str = "edit",
+        occurrence: int = 1,
+        *,
+        payload: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Corrupt the `occurrence`th stored event of this type, as someone with access to the database could.
+
+        `edit` merges `payload` into the event's. `resign` does so too, then hashes and signs the chain anew from there
+        with another key. `drop` deletes the event. `reorder` swaps it with the next (the last with the one before).
+        """
+        with self._front.lock:
+            tamper(self._memory("tamper").store, event_type, mode, occurrence, payload)
+
+    def advance(self, time: timedelta) -> None:
+        """Let time pass, for retention, the expiry of keys and rate limits."""
+        if time < timedelta(0):
+            raise ValueError(f"Time cannot go back, by {-time} or at all.")
+        with self._front.lock:
+            self._memory("advance").advance(time)
+
+    def issue_key(self, *scopes: str, workspace_id: str = "default") -> str:
+        """A new API key with these scopes (default: `ingest` and `read`). From now on, the app's key is checked."""
+        for scope in scopes:
+            check_choice("a scope", scope, get_args(Scope))
+        path = f"{WORKSPACES}/{quote(workspace_id)}/keys"
+        return str(self.inspector._request("POST", path, json={"scopes": scopes})["api_key"])
+
+    def _memory(self, method: str) -> Memory:
+        if not isinstance(self._front.backend, Memory):
+            raise RuntimeError(f"core.{method}() works only on the in-memory Core, not on a real one.")
+        return self._front.backend
 
     # What the harness needs.
 

@@ -73,4 +73,12 @@ class Memory:
         for name, workspace in self.store.workspaces.items():
             if workspace.chain.failures():
                 sentences += views.failure_sentences(views.verification(self.store, name))
+            sentences += [
+                f"workspace {name!r} no longer holds event number {each.head.seq} as {each.checkpoint_id} signed it"
+                for each in workspace.checkpoints
+                if not workspace.chain.holds(each.head)
+            ]
         return sentences
+
+    def close(self) -> None:
+        """There is nothing to release."""

@@ -5,6 +5,8 @@ from datetime import timedelta
 from hashlib import sha256
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from pytest_loopgrid.core import views
 from pytest_loopgrid.core.chain import canonical
 from pytest_loopgrid.core.errors import Conflict, Crash
@@ -69,7 +71,7 @@ class Recorder:
                 draft.actor_id,
                 draft.idempotency_key,
                 stored=stored,
-                event=views.signed_event(event.link),
+                event=views.signed_event(event),
             )
 
     def _seal(self, workspace: Workspace, decision: Decision, draft: Draft, mode: str) -> Event:
@@ -103,7 +105,8 @@ class Recorder:
             "workspace_id": workspace.workspace_id,
         }
         store.seq += 1
-        event = Event(event_id, draft.event_type, decision.decision_id, mode, workspace.chain.append(body, store.seq))
+        link, as_given = workspace.chain.append(body, store.seq), None if mode == "full" else to_json(signed)
+        event = Event(event_id, draft.event_type, decision.decision_id, mode, link, as_given)
         decision.add(event)
         if draft.idempotency_key is not None:
             workspace.by_idempotency_key[draft.idempotency_key] = event

@@ -43,6 +43,8 @@ class Event(NamedTuple):
     decision_id: str
     privacy_mode: str
     link: Link
+    signed_payload: bytes | None
+    """Unless the mode is `full`. Answers keep its key order, which the link's canonical content has lost."""
 
 
 class Vaulted(NamedTuple):
@@ -179,7 +181,7 @@ class Store:
         vaulted = self.vault.get(event.event_id)
         if vaulted and vaulted.payload:
             return from_json(vaulted.payload)
-        return from_json(event.link.content)["payload"]
+        return from_json(event.signed_payload) if event.signed_payload else from_json(event.link.content)["payload"]
 
     def progress(self, decision: Decision) -> Progress:
         policy, review = decision.latest.get("policy"), decision.latest.get("approval")

@@ -21,9 +21,12 @@ def proof(link: Link) -> Doc:
     }
 
 
-def signed_event(link: Link) -> Doc:
-    """An event with its signed payload, read from the very bytes that verification checks."""
+def signed_event(stored: Event) -> Doc:
+    """An event with its signed payload."""
+    link = stored.link
     view: Doc = from_json(link.content)
+    if stored.signed_payload:
+        view["payload"] = from_json(stored.signed_payload)
     view["proof"] = proof(link)
     view["seq"] = link.seq
     return view
@@ -31,7 +34,7 @@ def signed_event(link: Link) -> Doc:
 
 def event(store: Store, stored: Event) -> Doc:
     """An event with its visible payload."""
-    view = signed_event(stored.link)
+    view = signed_event(stored)
     if vaulted := store.vault.get(stored.event_id):
         signed = view["payload"]
         if vaulted.payload:
