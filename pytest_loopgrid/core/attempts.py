@@ -22,11 +22,11 @@ def attempts(request: Request) -> list[Write]:
         return []
     return [
         Write(draft.event_type, request.id or None, draft.payload, draft.actor_id, draft.idempotency_key, None, False)
-        for draft in _drafts(request.template, json_object(request.body))
+        for draft in _drafts(request.template, _fields(request.body))
     ]
 
 
-def json_object(body: bytes) -> Doc:
+def _fields(body: bytes) -> Doc:
     """The body's fields, or none if it is not a JSON object."""
     try:
         return _object(json.loads(body))

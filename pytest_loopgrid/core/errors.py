@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pytest_loopgrid.core.messages import Reply
+
 
 class Refusal(Exception):
     """An error answer, whose body is `{"detail": detail}`."""
@@ -10,6 +12,9 @@ class Refusal(Exception):
         super().__init__(detail)
         self.status = status
         self.detail = detail
+
+    def reply(self) -> Reply:
+        return Reply(self.status, {"detail": self.detail})
 
 
 class Conflict(Refusal):
@@ -26,3 +31,6 @@ class Crash(Refusal):
         self.message = f"{field} {problem}: the real Core would answer 500 and store nothing"
         error = {"type": "breaks_core", "loc": ["body", *field.split(".")], "msg": self.message}
         super().__init__(status, [error] if status == 422 else self.message)
+
+    def reply(self) -> Reply:
+        return Reply(self.status, {"detail": self.detail}, breaks=[self.message])

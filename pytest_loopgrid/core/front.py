@@ -41,8 +41,7 @@ class Front:
             if self.on_write:
                 self.tell_writes(_writes(request, reply, result, fault))
             if isinstance(reply, Reply):
-                for message in reply.breaks:
-                    self._tell_breaks(message)
+                self._tell_breaks(reply)
             return Outcome(result, fault)
 
     def _reply(self, request: Request, fault: str | None) -> Reply | httpx.TransportError:
@@ -65,11 +64,12 @@ class Front:
         for watcher in self.on_error:
             watcher(error, injected)
 
-    def _tell_breaks(self, message: str) -> None:
-        if not self.on_breaks:
-            warnings.warn(f"breaks-core: {message}", RuntimeWarning, stacklevel=2)
-        for watcher in self.on_breaks:
-            watcher(message)
+    def _tell_breaks(self, reply: Reply) -> None:
+        for message in reply.breaks:
+            for watcher in self.on_breaks:
+                watcher(message)
+            if reply.status == 200 and not self.on_breaks:  # Nothing else would show it.
+                warnings.warn(f"breaks-core: {message}", RuntimeWarning, stacklevel=2)
 
     @contextmanager
     def branch(self, name: str) -> Iterator[None]:

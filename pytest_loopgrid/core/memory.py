@@ -4,7 +4,7 @@ from copy import copy
 from datetime import timedelta
 
 from pytest_loopgrid.core import views
-from pytest_loopgrid.core.errors import Crash, Refusal
+from pytest_loopgrid.core.errors import Refusal
 from pytest_loopgrid.core.limits import RateLimiter, too_large
 from pytest_loopgrid.core.messages import DECISION, WORKSPACES, Reply, Request
 from pytest_loopgrid.core.recorder import Recorder
@@ -39,8 +39,7 @@ class Memory:
         try:
             answer = self._answer(route, Call(request, self.store, self._settings, recorder))
         except Refusal as refusal:
-            breaks = [refusal.message] if isinstance(refusal, Crash) else []
-            return Reply(refusal.status, {"detail": refusal.detail}, breaks=breaks)
+            return refusal.reply()
         return answer if isinstance(answer, Reply) else Reply(200, answer, {}, recorder.writes(), recorder.breaks)
 
     def _answer(self, route: Route, call: Call) -> object:

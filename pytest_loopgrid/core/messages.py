@@ -35,7 +35,8 @@ class Request:
         # The template is the path with placeholders for the decision or workspace id, and for the key id.
         self.id = self.key_id = ""
         parts = self.path.split("/")
-        if self.path.startswith((DECISIONS + "/", WORKSPACES + "/")) and parts[4]:
+        blank_decision = self.path.startswith(DECISIONS + "//")  # Still an attempt to write, to an unknown decision.
+        if blank_decision or (self.path.startswith((DECISIONS + "/", WORKSPACES + "/")) and parts[4]):
             self.id, parts[4] = parts[4], "{id}"
             if len(parts) > 6 and parts[5] == "keys" and parts[6]:
                 self.key_id, parts[6] = parts[6], "{key_id}"

@@ -1,11 +1,10 @@
 """Appending evidence: idempotency, the lifecycle's gate, the privacy modes and the signature."""
 
+import json
 from collections.abc import Iterator
 from datetime import timedelta
 from hashlib import sha256
 from typing import NamedTuple
-
-from pydantic_core import to_json
 
 from pytest_loopgrid.core import views
 from pytest_loopgrid.core.chain import canonical
@@ -45,11 +44,8 @@ class Recorder:
         if known := _known(workspace, draft):
             self._journal.append((draft, known, False))
             return known, True
-        decision = Decision(store.ids.new("dec_", 24, store.salt), workspace_id)
-        event = self._seal(workspace, decision, draft, draft.privacy_mode or workspace.privacy_mode)
-        store.decisions[decision.decision_id] = decision
-        workspace.decision_ids.append(decision.decision_id)
-        return event, False
+        decision_id = store.ids.new("dec_", 24, store.salt)
+        return self._seal(workspace, decision_id, draft, draft.privacy_mode or workspace.privacy_mode), False
 
     def append(self, decision: Decision, draft: Draft) -> Event:
         workspace = self._store.workspaces[decision.workspace_id]
@@ -60,7 +56,7 @@ class Recorder:
             return known
         if self._settings.enforce_lifecycle:
             lifecycle.admit(draft.event_type, self._store.progress(decision))
-        return self._seal(workspace, decision, draft, draft.privacy_mode or decision.events[0].privacy_mode)
+        return self._seal(workspace, decision.decision_id, draft, draft.privacy_mode or decision.events[0].privacy_mode)
 
     def writes(self) -> Iterator[Write]:
         for draft, event, stored in self._journal:
@@ -74,7 +70,7 @@ class Recorder:
                 event=views.signed_event(event),
             )
 
-    def _seal(self, workspace: Workspace, decision: Decision, draft: Draft, mode: str) -> Event:
+    def _seal(self, workspace: Workspace, decision_id: str, draft: Draft, mode: str) -> Event:
         store = self._store
         if draft.idempotency_key == "" and "" in workspace.by_idempotency_key:
             raise Crash("idempotency_key", "is empty for the second time in this workspace")
@@ -87,7 +83,7 @@ class Recorder:
             signed = {"disclosure": "encrypted", "payload_ref": store.ids.new("pld_", 24), "payload_sha256": commitment}
             store.vault[event_id] = Vaulted(submitted, db_time(now + timedelta(workspace.retention_days)))
         elif mode == "redacted":
-            signed = redact(draft.payload, frozenset(workspace.redaction_fields))
+            signed = redact(draft.payload, workspace.redaction_fields)
         else:
             signed = {"proof_only": True, "payload_sha256": commitment}
         if harm := hazards.damage(draft.event_type, draft.payload, draft.payload if mode == "full" else signed):
@@ -95,7 +91,7 @@ class Recorder:
 
         body = {
             "actor": {"id": draft.actor_id, "type": draft.actor_type},
-            "decision_id": decision.decision_id,
+            "decision_id": decision_id,
             "event_id": event_id,
             "event_type": draft.event_type,
             "occurred_at": now.isoformat(),
@@ -105,9 +101,10 @@ class Recorder:
             "workspace_id": workspace.workspace_id,
         }
         store.seq += 1
-        link, as_given = workspace.chain.append(body, store.seq), None if mode == "full" else to_json(signed)
-        event = Event(event_id, draft.event_type, decision.decision_id, mode, link, as_given)
-        decision.add(event)
+        link = workspace.chain.append(body, store.seq)
+        as_given = None if mode == "full" else json.dumps(signed).encode()
+        event = Event(event_id, draft.event_type, decision_id, mode, link, as_given)
+        store.add(event, workspace)
         if draft.idempotency_key is not None:
             workspace.by_idempotency_key[draft.idempotency_key] = event
         self._journal.append((draft, event, True))

@@ -6,7 +6,7 @@ from typing import Any
 VERSION = "0.8.1-design-partner"
 EVIDENCE_PROFILE = "3.0-draft"
 MAX_BODY_BYTES = 2_000_000
-MAX_BODY_DEPTH = 150
+MAX_BODY_DEPTH = 200
 
 
 @dataclass(frozen=True, slots=True)

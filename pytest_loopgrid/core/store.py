@@ -1,11 +1,10 @@
 """What an in-memory Core holds. Records are immutable, so a copy only has to duplicate the indexes."""
 
+import json
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, NamedTuple
-
-from pydantic_core import from_json
 
 from pytest_loopgrid.core.chain import Chain, Link, Signer, canonical, digest
 from pytest_loopgrid.core.messages import Doc
@@ -70,7 +69,7 @@ class Policy(NamedTuple):
             "workspace_id": self.workspace_id,
             "policy_id": self.policy_id,
             "version": self.version,
-            "rule": from_json(self.rule),
+            "rule": json.loads(self.rule),
         }
         described = {"name": self.name, "active": self.active, "created_at": db_time(self.created_at)}
         return identity | described | {"policy_digest": digest(identity)}
@@ -154,6 +153,7 @@ class Store:
         self.seq = 0
         self.workspaces: dict[str, Workspace] = {}
         self.decisions: dict[str, Decision] = {}
+        self._unshared: set[str] = set()  # Decisions that no copy of this store holds, so they may change in place.
         self.vault: dict[str, Vaulted] = {}  # By event id.
         self.keys: dict[str, Key] = {}  # By secret.
         refunds = Policy("default", "refund-policy", "Refund authority", "17.3", _REFUND_RULE, True, self.clock.now)
@@ -164,7 +164,7 @@ class Store:
         twin = copy(self)
         twin.ids, twin.clock = self.ids.copy(), copy(self.clock)
         twin.workspaces = {name: workspace.copy() for name, workspace in self.workspaces.items()}
-        twin.decisions = {name: decision.copy() for name, decision in self.decisions.items()}
+        twin.decisions, twin._unshared, self._unshared = self.decisions.copy(), set(), set()
         twin.vault, twin.keys, twin.policies = self.vault.copy(), self.keys.copy(), self.policies.copy()
         return twin
 
@@ -176,12 +176,23 @@ class Store:
         """The workspace, created if need be."""
         return self.workspaces.setdefault(workspace_id, self.workspace(workspace_id))
 
+    def add(self, event: Event, workspace: Workspace) -> None:
+        """Index an event under its decision, which it opens if it is the first."""
+        name = event.decision_id
+        if name not in self.decisions:
+            self.decisions[name] = Decision(name, workspace.workspace_id)
+            workspace.decision_ids.append(name)
+        elif name not in self._unshared:
+            self.decisions[name] = self.decisions[name].copy()
+        self._unshared.add(name)
+        self.decisions[name].add(event)
+
     def visible_payload(self, event: Event) -> Any:
         """A fresh copy of the payload as answers show it: the vault's if it is there, else the signed one."""
         vaulted = self.vault.get(event.event_id)
         if vaulted and vaulted.payload:
-            return from_json(vaulted.payload)
-        return from_json(event.signed_payload) if event.signed_payload else from_json(event.link.content)["payload"]
+            return json.loads(vaulted.payload)
+        return json.loads(event.signed_payload) if event.signed_payload else json.loads(event.link.content)["payload"]
 
     def progress(self, decision: Decision) -> Progress:
         policy, review = decision.latest.get("policy"), decision.latest.get("approval")

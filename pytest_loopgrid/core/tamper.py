@@ -1,9 +1,8 @@
 """Corrupting stored evidence on purpose, so that a test can see verification fail."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
-
-from pydantic_core import from_json
 
 from pytest_loopgrid.core.chain import Signer, canonical, digest, seal
 from pytest_loopgrid.core.faults import check_choice, check_target
@@ -49,10 +48,10 @@ def _swap(events: list[Event], index: int) -> None:
 def _edited(store: Store, event: Event, changes: Mapping[str, Any]) -> Event:
     """The event with a new payload and a commitment to match, under its old proof."""
     before = store.visible_payload(event)
-    payload = before | from_json(canonical(dict(changes)))
+    payload = before | json.loads(canonical(dict(changes)))
     if canonical(payload) == canonical(before):
         raise ValueError(f"The event's payload already holds {dict(changes)!r}, so this would change nothing.")
-    body = from_json(event.link.content)
+    body = json.loads(event.link.content)
     body["payload_commitment"] = digest(payload)
     if vaulted := store.vault.get(event.event_id):
         body["payload"]["payload_sha256"] = body["payload_commitment"]

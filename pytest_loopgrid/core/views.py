@@ -1,6 +1,6 @@
 """Stored evidence as Core answers it. Every view is built afresh, so a caller may do what it likes with one."""
 
-from pydantic_core import from_json
+import json
 
 from pytest_loopgrid.core.chain import Link
 from pytest_loopgrid.core.messages import Doc
@@ -24,9 +24,9 @@ def proof(link: Link) -> Doc:
 def signed_event(stored: Event) -> Doc:
     """An event with its signed payload."""
     link = stored.link
-    view: Doc = from_json(link.content)
+    view: Doc = json.loads(link.content)
     if stored.signed_payload:
-        view["payload"] = from_json(stored.signed_payload)
+        view["payload"] = json.loads(stored.signed_payload)
     view["proof"] = proof(link)
     view["seq"] = link.seq
     return view
@@ -38,7 +38,7 @@ def event(store: Store, stored: Event) -> Doc:
     if vaulted := store.vault.get(stored.event_id):
         signed = view["payload"]
         if vaulted.payload:
-            view["payload"], view["signed_payload"] = from_json(vaulted.payload), signed
+            view["payload"], view["signed_payload"] = json.loads(vaulted.payload), signed
         view["payload_available"] = available = vaulted.payload is not None
         view["payload_status"] = {
             "mode": "encrypted_vault",
@@ -62,7 +62,7 @@ def summary(store: Store, decision: Decision) -> Doc:
         "privacy_mode": first.privacy_mode,
         "decision_type": "protected_decision" if first.privacy_mode == "proof_only" else opening.get("decision_type"),
         "service_name": opening.get("service_name"),
-        "created_at": from_json(first.link.content)["occurred_at"],
+        "created_at": json.loads(first.link.content)["occurred_at"],
         "approval_event": progress.review,
         "event_count": len(decision.events),
         "lifecycle": lifecycle.describe(progress),
@@ -79,7 +79,7 @@ def verification(store: Store, workspace_id: str, decision: Decision | None = No
     chain = store.workspace(workspace_id).chain
     failures = []
     for link, reasons in chain.failures():
-        body = from_json(link.content)
+        body = json.loads(link.content)
         ids = {"event_id": body["event_id"], "decision_id": body["decision_id"]}
         failures.append({"seq": link.seq, **ids, "reasons": list(reasons)})
     return {

@@ -1,32 +1,17 @@
 """The stand-in answers as the real Core did."""
 
 import json
-from pathlib import Path
 
 import httpx
 import pytest
 from core.replay import replay, replay_walk
+from core.support import RECORDED, Watched, http, recordings
 from loopgrid_verify import verify_bundle
 
 from pytest_loopgrid.core import Core
 
-RECORDED = Path(__file__).parent / "recorded"
-
-# The recordings pin the hash of the real bundle's README.txt. Ours says that it is test evidence, so it must differ.
-REAL_README_HASH = b"e25e9004aed2d1c2450c4568b0883b062c8fa17aadcc1e002f4bb2c0ecc91ce4"
-
-
-def load(folder):
-    paths = sorted((RECORDED / folder).glob("*.json"))
-    return [json.loads(path.read_bytes().replace(REAL_README_HASH, b"<sha256>")) for path in paths]
-
-
-CASES = load("cases")
+CASES = recordings("cases")
 WALKS = [json.loads(line) for line in (RECORDED / "walks.jsonl").read_bytes().splitlines()]
-
-
-def http(core):
-    return httpx.Client(transport=core.transport, base_url="http://core.test")
 
 
 def test_all_the_recordings_are_here():
@@ -35,11 +20,17 @@ def test_all_the_recordings_are_here():
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_a_case_replays_and_is_not_taken_for_one_that_breaks_core(case):
-    core, breaks = Core(**case["settings"]), []
-    core.watch(on_write=lambda write: None, on_breaks=breaks.append)
+    core = Core(**case["settings"])
+    watched = Watched(core)
 
     assert replay(case, http(core), verify_bundle) == []
-    assert breaks == []
+    assert watched.breaks == []
+
+
+def test_the_cases_replay_over_a_socket():
+    for case in CASES:
+        with Core(**case["settings"]).serve() as url, httpx.Client(base_url=url, verify=False) as client:
+            assert replay(case, client, verify_bundle) == []
 
 
 def test_the_walks_replay():

@@ -53,10 +53,17 @@ class _Server(uvicorn.Server):
         self.stopping: Future[None] = Future()
 
     async def main_loop(self) -> None:
-        """Wait for the end without polling, then hang up on clients that are still sending."""
         await asyncio.wrap_future(self.stopping)
-        for connection in list(self.server_state.connections):
-            connection.transport.abort()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Hang up at once. uvicorn's own way takes 100 ms, and waits for ever on a client that stalls."""
+        for server in self.servers:
+            server.close()
+        while connections := list(self.server_state.connections):
+            for connection in connections:
+                connection.transport.abort()
+            await asyncio.sleep(0)
+        await asyncio.gather(*self.server_state.tasks)
 
     async def _answer(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}

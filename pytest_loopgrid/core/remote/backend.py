@@ -4,10 +4,11 @@ import json
 from copy import copy
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from pytest_loopgrid.core import views
-from pytest_loopgrid.core.attempts import attempts, json_object
+from pytest_loopgrid.core.attempts import attempts
+from pytest_loopgrid.core.errors import Refusal
 from pytest_loopgrid.core.limits import too_large
 from pytest_loopgrid.core.messages import (
     CREDENTIAL_HEADERS,
@@ -23,6 +24,7 @@ from pytest_loopgrid.core.remote.server import Place, Server
 from pytest_loopgrid.core.routes import Route, find_route, no_route
 from pytest_loopgrid.core.routes.ingest import MCP, OTEL
 from pytest_loopgrid.core.routes.keys import KEYS
+from pytest_loopgrid.core.routes.validation import read_body, validate
 from pytest_loopgrid.core.rules.hazards import damage
 from pytest_loopgrid.core.writes import Write
 
@@ -50,12 +52,14 @@ class Remote:
         route = find_route(request)
         if not route:  # It might write anywhere, so it is not forwarded.
             return no_route(request)
-        if request.template.startswith(DECISION) and request.id not in self._decisions:
-            return Reply(404, {"detail": f"This test has recorded no decision {request.id!r}."})
+        try:
+            place, target, body = self._readdress(request, route)
+        except Refusal as refusal:
+            return refusal.reply()
 
-        place, target, body = self._readdress(request, route)
         headers = {name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers}
-        if place.api_key and not headers.keys() & CREDENTIAL_HEADERS:
+        sent_keys = [headers[name] for name in CREDENTIAL_HEADERS if name in headers]
+        if place.api_key and sent_keys in ([], [self._server.api_key]):
             headers["x-loopgrid-key"] = place.api_key
         response = self._server.send(request.method, target, headers, body)
 
@@ -71,23 +75,24 @@ class Remote:
     def _readdress(self, request: Request, route: Route) -> tuple[Place, str, bytes]:
         """Where the request belongs, and its target and body with that workspace for the one that it names."""
         if request.template.startswith(DECISION):
+            if request.id not in self._decisions:
+                if route.schema:
+                    validate(request, route.schema)
+                raise Refusal(404, f"This test has recorded no decision {request.id!r}.")
             return self._decisions[request.id], request.target, request.body
         if request.template.startswith(WORKSPACE):
             place = self._place(request.id)
-            rest = request.target.removeprefix(WORKSPACES + "/").partition("/")
-            return place, place.path + rest[1] + rest[2], request.body
-        if route.schema and "workspace_id" in route.schema.model_fields:
-            if request.method == "GET":
-                place = self._place(request.query.get("workspace_id") or "default")
-                return place, f"{request.path}?{urlencode(request.query | {'workspace_id': place.workspace_id})}", b""
-            fields = json_object(request.body)
-            named = fields.get("workspace_id", "default")
-            if fields and isinstance(named, str):  # Otherwise Core will refuse it.
-                place = self._place(named or "default")
-                fields["workspace_id"] = place.workspace_id
-                text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
-                return place, request.target, text.encode(errors="backslashreplace")
-        return Place("", self._server.api_key), request.target, request.body
+            return place, place.path + quote(request.path.removeprefix(f"{WORKSPACES}/{request.id}")), request.body
+        if not (route.schema and "workspace_id" in route.schema.model_fields):
+            return Place("", self._server.api_key), request.target, request.body
+
+        # Validated here, because a request whose workspace we cannot read must not reach the user's `default`.
+        place = self._place(vars(validate(request, route.schema))["workspace_id"] or "default")
+        address = {"workspace_id": place.workspace_id}
+        if request.method == "GET":
+            return place, f"{request.path}?{urlencode(request.query | address)}", b""
+        text = json.dumps(read_body(request) | address, ensure_ascii=False, separators=(",", ":"))
+        return place, request.target, text.encode(errors="backslashreplace")
 
     def _place(self, name: str) -> Place:
         if name not in self._places:

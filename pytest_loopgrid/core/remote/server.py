@@ -1,14 +1,17 @@
 """The real Core's server, and the setting up of test workspaces on it."""
 
+import json
 import ssl
 from functools import cache, cached_property
+from time import sleep
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import httpx
 
-from pytest_loopgrid.core.messages import WORKSPACES, Doc
+from pytest_loopgrid.core.messages import JSON_HEADERS, WORKSPACES, Doc
 
+_PATIENCE_SECONDS = 120
 _WORKSPACE_SETTINGS = ("privacy_mode", "retention_days", "redaction_fields")
 _POLICY_FIELDS = ("policy_id", "name", "version", "rule", "active")
 
@@ -37,8 +40,14 @@ class Server:
         return httpx.Client(base_url=self._url, timeout=30, verify=_tls())
 
     def send(self, method: str, target: str, headers: dict[str, str], body: bytes) -> httpx.Response:
-        # The real Core drops a kept-alive connection after a 500.
-        return self._http.request(method, target, headers=headers | {"connection": "close"}, content=body)
+        """Forward a request. A sweep outruns the rate limit, which is no fault of the app's, so wait that out."""
+        headers = headers | {"connection": "close"}  # The real Core drops a kept-alive connection after a 500.
+        response, waited = self._http.request(method, target, headers=headers, content=body), 0
+        while response.status_code == 429 and waited < _PATIENCE_SECONDS:
+            wait = min(int(response.headers.get("retry-after", 0)) + 1, _PATIENCE_SECONDS)
+            sleep(wait)
+            response, waited = self._http.request(method, target, headers=headers, content=body), waited + wait
+        return response
 
     def ask(self, method: str, path: str, api_key: str | None, body: Doc | None = None) -> Any:
         """A call of our own, which must succeed."""
@@ -46,8 +55,8 @@ class Server:
         if response.status_code != 200:
             raise RuntimeError(
                 f"The Core at {self._url.host} answered {response.status_code} to {method} {path}: "
-                f"{response.text[:300]} Tests need to create a workspace there, copy the app's policies into it, "
-                "and issue a key for it."
+                f"{response.text[:300]} Tests need an admin key of the app's workspace, and a Core that lets them "
+                "into the new workspace that they create (with require_user_auth, it does not)."
             )
         return response.json()
 
@@ -64,7 +73,7 @@ class Server:
         return place
 
     def enter(self, workspace_id: str) -> Place:
-        """Access to a new workspace. A key opens only its own, so ours is of no use there unless the Core says so."""
+        """Access to a new workspace. A key opens only its own workspace, so the first key is issued without one."""
         place = Place(workspace_id, self.api_key)
         if self.api_key and self._call("GET", place.path + "/policies", self.api_key).status_code == 403:
             key = {"name": "pytest-loopgrid", "scopes": ["admin"], "expires_in_days": 1}
@@ -76,8 +85,8 @@ class Server:
             http.close()
 
     def _call(self, method: str, path: str, api_key: str | None, body: Doc | None = None) -> httpx.Response:
-        headers = {"connection": "close"} | ({"x-loopgrid-key": api_key} if api_key else {})
-        return self._http.request(method, path, headers=headers, json=body)
+        headers = JSON_HEADERS | ({"x-loopgrid-key": api_key} if api_key else {})
+        return self.send(method, path, headers, b"" if body is None else json.dumps(body).encode())
 
 
 @cache

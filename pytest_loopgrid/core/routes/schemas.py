@@ -1,12 +1,28 @@
 """The fields of each request, in the order in which the real Core validates them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from pytest_loopgrid.core.rules.lifecycle import EventType
 from pytest_loopgrid.core.rules.privacy import PrivacyMode
 
+_Item = TypeVar("_Item")
+_BATCH = 100
+
+
+def _in_batches(items: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Report errors up to the end of the first bad batch. Listing a million of them would take seconds."""
+    if isinstance(items, list):
+        for end in range(_BATCH, len(items), _BATCH):
+            try:
+                validate(items[end - _BATCH : end])
+            except ValidationError:
+                return validate(items[:end])
+    return validate(items)
+
+
+Many = Annotated[list[_Item], WrapValidator(_in_batches)]
 Object = dict[str, Any]
 IdempotencyKey = Annotated[str | None, Field(max_length=160)]
 Days = Annotated[int, Field(ge=1, le=3650)]
@@ -91,19 +107,19 @@ class NewWorkspace(Schema):
     environment: Literal["development", "staging", "production"] = "development"
     privacy_mode: PrivacyMode = "full"
     retention_days: Days = 90
-    redaction_fields: list[str] = Field(default_factory=list)
+    redaction_fields: Many[str] = Field(default_factory=list)
 
 
 class WorkspaceChange(Schema):
     privacy_mode: PrivacyMode | None = None
     retention_days: Days | None = None
-    redaction_fields: list[str] | None = None
+    redaction_fields: Many[str] | None = None
 
 
 class NewKey(Schema):
     name: str = Field("Default ingestion key", min_length=1, max_length=120)
     description: str = Field("", max_length=500)
-    scopes: list[Scope] = Field(default_factory=list)
+    scopes: Many[Scope] = Field(default_factory=list)
     expires_in_days: Days | None = None
 
 
@@ -117,7 +133,7 @@ class Span(Schema):
 
 
 class Spans(InWorkspace):
-    spans: list[Span]
+    spans: Many[Span]
 
 
 class McpExchange(InWorkspace):

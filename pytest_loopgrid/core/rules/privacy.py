@@ -13,10 +13,15 @@ _SENSITIVE = re.compile(
 )
 
 
-def redact(value: Any, fields: Collection[str], path: str = "") -> Any:
+def redact(value: Any, fields: Collection[str]) -> Any:
     """Replace each sensitive member with its hash. `fields` are the workspace's further keys and paths."""
+    return _redact(value, frozenset(fields), "", max(map(len, fields), default=0))
+
+
+def _redact(value: Any, fields: frozenset[str], path: str, longest: int) -> Any:
+    path = path[: longest + 1]  # A longer path matches no field, and copying it for every child would be quadratic.
     if isinstance(value, list):
-        return [redact(item, fields, path + "[]") for item in value]
+        return [_redact(item, fields, path + "[]", longest) for item in value]
     if not isinstance(value, dict):
         return value
     redacted = {}
@@ -26,5 +31,5 @@ def redact(value: Any, fields: Collection[str], path: str = "") -> Any:
         if _SENSITIVE.search(name) or name in fields or item_path in fields:
             redacted[key] = {"redacted": True, "sha256": digest(item), "type": type(item).__name__}
         else:
-            redacted[key] = redact(item, fields, item_path)
+            redacted[key] = _redact(item, fields, item_path, longest)
     return redacted
