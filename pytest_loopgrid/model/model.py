@@ -1,12 +1,19 @@
 """The scripted model that every face asks."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from hashlib import blake2b
 from threading import RLock
+from typing import Any
 
+from pytest_loopgrid.actions import Call
+from pytest_loopgrid.frameworks import require
+from pytest_loopgrid.model import faces, react
+from pytest_loopgrid.model.answer import Answer
 from pytest_loopgrid.model.script import Script, StrayingScript, Turn, Twist, as_reply
-from pytest_loopgrid.timeline import Alarm, ModelRequest, ModelTurn, Reply, Timeline
+from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Reply, Timeline
 
 
 class UnscriptedError(RuntimeError):
@@ -14,58 +21,113 @@ class UnscriptedError(RuntimeError):
 
 
 class Model:
-    """Plays a script to whichever framework asks, and logs what it was told."""
+    """Plays a script to whichever framework asks, and logs what it was told.
 
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-        self._scripts: dict[str | None, Script] = {}
-        self._lock = RLock()
+    `name` sets the ids in this test's replies apart from other tests', as an app may remember them.
+    """
+
+    def __init__(self, timeline: Timeline, name: str = "") -> None:
         self.requests: list[ModelRequest] = []
+        self.react = False
+        """Set it to make every CrewAI model call tools in ReAct text."""
+        self.conversations: dict[str | None, tuple[Message, ...]] = {}
+        """What a provider of the Responses API keeps between requests, by id."""
+        self._timeline = timeline
+        self._name = name
+        self._scripts: dict[str | None, Script] = {}
+        self._held: dict[str | None, tuple[Call, ...]] = {}
+        self._answered: Counter[str | None] = Counter()
+        self._lock = RLock()
 
     def script(self, *turns: Turn, agent: str | None = None) -> None:
         """Replace the script. With `agent`, give that agent a script of its own."""
+        agent = agent and agent.strip()
         self._scripts[agent] = Script(agent, tuple(turn if callable(turn) else as_reply(turn) for turn in turns))
+
+    def crewai_llm(self, react: bool = False) -> Any:
+        """The script as a CrewAI LLM, which calls tools natively or in ReAct text."""
+        __tracebackhide__ = True
+        require("crewai")
+        from pytest_loopgrid.model.faces.crewai_llm import ScriptedLLM
+
+        return ScriptedLLM.playing(self, react)
+
+    def chat_client(self) -> Any:
+        """The script as a Microsoft Agent Framework chat client."""
+        __tracebackhide__ = True
+        require("microsoft")
+        from pytest_loopgrid.model.faces.microsoft_client import ScriptedChatClient
+
+        return ScriptedChatClient(self)
+
+    def intercepting(self) -> AbstractContextManager[None]:
+        """Make every model that the app builds play the script."""
+        return faces.intercepting(self)
 
     def answer(self, request: ModelRequest) -> Reply:
         with self._lock:
             self.requests.append(request)
-            script = self._scripts.get(request.agent) or self._scripts.get(None)
-            try:
-                turn = script.play(request) if script else None
-            except Exception as error:
-                raise self._unscripted(f"a function in the model's script raised {error!r}") from error
-            if turn is None:
-                asker = f" by {request.agent!r}" if request.agent else ""
-                raise self._unscripted(f"the model was asked{asker} beyond its script (request {len(self.requests)})")
-            self._timeline.add(turn)
-            return turn.reply
+            held = self._held.pop(request.agent, ())
+            reply = Reply(calls=held) if held and request.tool_results else self._play(request)
+            if len(reply.calls) > 1 and react.offered(request.messages):
+                # ReAct has no parallel calls, so they take one step each.
+                self._held[request.agent] = reply.calls[1:]
+                return replace(reply, calls=reply.calls[:1])
+            return reply
 
-    def _unscripted(self, message: str) -> UnscriptedError:
+    def respond(self, request: ModelRequest) -> Answer:
+        """`answer`, as a provider sends it. Ids are counted for each agent, so that no race can change them."""
+        with self._lock:
+            reply = self.answer(request)
+            self._answered[request.agent] += 1
+            place = repr((self._name, request.agent, self._answered[request.agent]))
+        return Answer.to(request, reply, blake2b(place.encode(), digest_size=10).hexdigest())
+
+    def who_began(self, request: ModelRequest) -> str | None:
+        """The agent whose conversation this request continues, for a framework that leaves the agent out."""
+        opening = request.messages[:2]
+        earlier = reversed(self.requests) if len(request.messages) > 2 else ()
+        return next((each.agent for each in earlier if each.messages[:2] == opening), None)
+
+    def injected(self, error: Exception) -> Exception:
+        """Note that a face is about to raise this for a `model_error`."""
+        self._timeline.add(Raised(error, injected=True))
+        return error
+
+    def unscripted(self, message: str) -> UnscriptedError:
         self._timeline.add(Alarm("unscripted", message))
         # Scripted words stay out of the exception: CrewAI sleeps and retries on some of them.
         return UnscriptedError("the scripted model has no answer")
 
     def unplayed(self, *, app_failed: bool) -> list[str]:
-        return [line for script in self._scripts.values() for line in script.unplayed(app_failed=app_failed)]
+        lines = [line for script in self._scripts.values() for line in script.unplayed(app_failed=app_failed)]
+        return lines + [f"{call!r} of a ReAct turn was never played" for calls in self._held.values() for call in calls]
 
     @contextmanager
     def branch(self, clean: Sequence[ModelTurn] | None = None, twist: Twist | None = None) -> Iterator[None]:
         """Play copies of the scripts for one run of a sweep: strictly, or straying from the `clean` run's turns."""
-        trunk = self._scripts, self.requests
+        trunk = self._scripts, self._held, self.requests, self.conversations
         self._scripts = {
             agent: replace(script) if clean is None else _straying(script, clean, twist)
             for agent, script in self._scripts.items()
         }
-        self.requests = self.requests.copy()
+        self._held, self.requests, self.conversations = self._held.copy(), self.requests[:], self.conversations.copy()
         try:
             yield
         finally:
-            self._scripts, self.requests = trunk
+            self._scripts, self._held, self.requests, self.conversations = trunk
 
-    @contextmanager
-    def intercepting(self) -> Iterator[None]:
-        """Make every model that the app builds play the script."""
-        yield
+    def _play(self, request: ModelRequest) -> Reply:
+        script = self._scripts.get(request.agent) or self._scripts.get(None)
+        try:
+            turn = script.play(request) if script else None
+        except Exception as error:
+            raise self.unscripted(f"a function in the model's script raised {error!r}") from error
+        if turn is None:
+            asker = f" by {request.agent!r}" if request.agent else ""
+            raise self.unscripted(f"the model was asked{asker} beyond its script (request {len(self.requests)})")
+        self._timeline.add(turn)
+        return turn.reply
 
 
 def _straying(script: Script, clean: Sequence[ModelTurn], twist: Twist | None) -> StrayingScript:

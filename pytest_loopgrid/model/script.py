@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_loopgrid.actions import Call
+from pytest_loopgrid.model import react
 from pytest_loopgrid.timeline import ModelRequest, ModelTurn, Reply
 
 FixedTurn = str | Call | Reply | Sequence[str | Call]
@@ -50,6 +51,8 @@ class Script:
         turn, place = self.turns[self.position], (self.agent, self.position)
         self.position += 1
         reply = turn if isinstance(turn, Reply) else as_reply(turn(request))
+        if react.offered(request.messages):
+            reply = react.read_reply(reply)
         return ModelTurn(request, reply, place, reply.calls)
 
     def unplayed(self, *, app_failed: bool) -> list[str]:

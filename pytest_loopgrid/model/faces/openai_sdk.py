@@ -1,0 +1,77 @@
+"""Make the OpenAI SDK's clients cheap to build, and mark the errors that a script injects through them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
+from types import ModuleType
+from typing import Any
+
+from pytest_loopgrid.frameworks import private
+from pytest_loopgrid.model import stage
+from pytest_loopgrid.model.faces.wire import INJECTED
+from pytest_loopgrid.patching import patched
+
+
+@contextmanager
+def intercepted(openai: ModuleType) -> Iterator[None]:
+    base = private(private(openai, "_base_client"), "BaseClient")
+    make_error = private(base, "_make_status_error_from_response")
+
+    def make_marked_error(client: Any, response: Any) -> Any:
+        error = make_error(client, response)
+        if INJECTED in response.headers:
+            stage.current().injected(error)
+        return error
+
+    with (
+        patched(base, "_make_status_error_from_response", make_marked_error),
+        _deferring(openai.DefaultHttpxClient),
+        _deferring(openai.DefaultAsyncHttpxClient),
+    ):
+        yield
+
+
+def _deferring(client_class: type) -> AbstractContextManager[None]:
+    build = private(client_class, "_init_transport")
+
+    def defer(client: Any, *args: Any, **settings: Any) -> Any:
+        return settings.get("transport") or _DeferredTransport(partial(build, client, *args, **settings))
+
+    return patched(client_class, "_init_transport", defer)
+
+
+class _DeferredTransport:
+    """The real transport, built with its real settings when first needed. Loading TLS roots costs more than a test."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._build = build
+
+    @cached_property
+    def _real(self) -> Any:
+        return self._build()
+
+    def handle_request(self, request: Any) -> Any:
+        return self._real.handle_request(request)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        return await self._real.handle_async_request(request)
+
+    def close(self) -> None:
+        if "_real" in vars(self):
+            self._real.close()
+
+    async def aclose(self) -> None:
+        if "_real" in vars(self):
+            await self._real.aclose()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

@@ -1,0 +1,120 @@
+"""The OpenAI wire: tell a model request from the app's other HTTP, and answer it. It knows no HTTP library."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+from pytest_loopgrid.model import react, stage
+from pytest_loopgrid.model.faces import chat_completions, responses
+from pytest_loopgrid.model.faces.chat_completions import Json
+from pytest_loopgrid.model.model import Model, UnscriptedError
+from pytest_loopgrid.timeline import Message, ModelRequest, Reply
+
+INJECTED = "x-loopgrid-injected"
+
+# A path alone proves little, since the app's own services have /responses and /messages too. The body must agree.
+_MODEL_PATH = re.compile(
+    r"/(?P<api>chat/completions|responses)/?$"
+    r"|/(completions|messages|embeddings|embed|moderations|rerank|chat|api/generate|images/generations|audio/speech"
+    r"|responses/(compact|input_tokens)|messages/count_tokens)/?$"
+    r"|:(generateContent|streamGenerateContent|embedContent|batchEmbedContents|rawPredict|streamRawPredict)$"
+)
+_CONTENT_KEYS = {"messages", "input", "prompt", "texts", "documents", "previous_response_id"}
+
+
+@dataclass(frozen=True)
+class Sent:
+    """An HTTP response."""
+
+    status: int
+    content: bytes
+    headers: dict[str, str] = field(default_factory=lambda: {"content-type": "application/json"})
+
+
+def may_ask_a_model(method: str | None, path: str) -> bool:
+    return method == "POST" and bool(_MODEL_PATH.search(path))
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One HTTP request to a model. `api` is None for one that the script cannot answer, such as an embedding."""
+
+    model: Model
+    place: str
+    api: str | None
+    body: Json
+
+    @classmethod
+    def read(cls, host: str, path: str, content: bytes | str) -> Self | None:
+        try:
+            body = json.loads(content)
+        except ValueError:
+            return None
+        if not (isinstance(body, dict) and (match := _MODEL_PATH.search(path))):
+            return None
+        is_chat = match["api"] == "chat/completions" and "messages" in body
+        if is_chat or match[0].startswith(":") or ("model" in body and body.keys() & _CONTENT_KEYS):
+            return cls(stage.current(), host + path, match["api"], body)
+        return None
+
+    def answer(self) -> Sent:
+        try:
+            request = self.request()
+            answer = self.model.respond(request)
+        except UnscriptedError as error:
+            return _error(400, {"message": str(error), "type": "invalid_request_error", "code": "unscripted"})
+        if answer.status:
+            return _error(answer.status, answer.error, {INJECTED: "true"})
+        if not self.body.get("tools") and react.offered(request.messages):
+            answer = react.spell(answer)
+        shape = responses if self.api == "responses" else chat_completions
+        if shape is responses:
+            self._remember([shape.whole(answer, self.body)])
+        if not self.body.get("stream"):
+            return Sent(200, json.dumps(shape.whole(answer, self.body)).encode())
+        events = "".join(map(_event, shape.stream(answer, self.body)))
+        end = "" if shape is responses else "data: [DONE]\n\n"
+        return Sent(200, (events + end).encode(), {"content-type": "text/event-stream"})
+
+    def request(self) -> ModelRequest:
+        if not self.api:
+            raise self.model.unscripted(f"the app asked a model at {self.place}, which a script cannot answer")
+        try:
+            if self.api == "responses":
+                messages = responses.read_instructions(self.body) + self._conversation()
+            else:
+                messages = chat_completions.read_messages(self.body)
+            tools = chat_completions.read_tools(self.body.get("tools"))
+        except (AttributeError, KeyError, TypeError) as error:
+            raise self.model.unscripted(f"the app sent a malformed request to {self.place}: {error!r}") from error
+        return react.read_request(ModelRequest(messages, tools, stage.asker.get()))
+
+    def read_reply(self, content: str) -> Reply:
+        """What the real provider answered."""
+        streamed = re.findall(r"^data: ?(\{.*)", content, re.MULTILINE)
+        parts = [json.loads(part) for part in streamed or [content]]
+        return self._remember(parts) if self.api == "responses" else chat_completions.read_reply(parts)
+
+    def _conversation(self) -> tuple[Message, ...]:
+        earlier = self.model.conversations.get(responses.continues(self.body), ())
+        return earlier + responses.read_input(self.body)
+
+    def _remember(self, parts: Iterable[Json]) -> Reply:
+        reply = responses.read_reply(parts)
+        so_far = (*self._conversation(), Message("assistant", reply.text, reply.calls))
+        for name in filter(None, (responses.final(parts)["id"], responses.conversation(self.body))):
+            self.model.conversations[name] = so_far
+        return reply
+
+
+def _error(status: int, error: Json, headers: dict[str, str] | None = None) -> Sent:
+    # One scripted error is one failure of the provider, after the SDK's own retries and without their pauses.
+    final = {"content-type": "application/json", "x-should-retry": "false", "retry-after": "0", **(headers or {})}
+    return Sent(status, json.dumps({"error": error}).encode(), final)
+
+
+def _event(event: Json) -> str:
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
