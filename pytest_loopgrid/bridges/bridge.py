@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from loopgrid import LoopGrid
 
 from pytest_loopgrid.actions import tool_key
-from pytest_loopgrid.bridges.decision import BLOCKING_VERDICTS, Decision, Settings
+from pytest_loopgrid.bridges.decision import Decision, Settings
 from pytest_loopgrid.bridges.errors import BridgeError, denied, not_recorded
 from pytest_loopgrid.bridges.mandate import Mandate
 from pytest_loopgrid.bridges.outbox import Failure, Write, fresh_key, in_turn, retried
@@ -22,7 +22,8 @@ from pytest_loopgrid.bridges.scope import Scope, setting
 MAX_DECISIONS = 10_000
 """How many decisions a bridge remembers. An older one runs only after `reauthorize`."""
 
-_VERDICTS = ("auto_allowed", "human_approval_required", "manual_review_required", *BLOCKING_VERDICTS)
+_BLOCKING = ("blocked", "block")
+_VERDICTS = ("auto_allowed", "human_approval_required", "manual_review_required", *_BLOCKING)
 _SUCCESSES = ("succeeded", "success", "successful", "completed", "paid", "ok")
 _latest: ContextVar[Decision | None] = ContextVar("loopgrid_latest_decision", default=None)
 
@@ -31,6 +32,7 @@ class Bridge:
     """Opens decisions, records what the app knows of them, and gates the tools that run in their context."""
 
     _framework: ClassVar[str]
+    _default_agent_id: ClassVar[str]
     _scopes: ClassVar[ContextVar[Scope | None]]
     """The innermost scope of any bridge for this framework."""
 
@@ -47,7 +49,7 @@ class Bridge:
         capture_content: bool = False,
     ) -> None:
         self.workspace_id = _text("workspace_id", workspace_id)
-        self.agent_id = _text("agent_id", f"{self._framework}-agent" if agent_id is None else agent_id)
+        self.agent_id = _text("agent_id", self._default_agent_id if agent_id is None else agent_id)
         self.client = LoopGrid(base_url, api_key, workspace_id) if client is None else client
         self.read_only_tools = frozenset(map(tool_key, names("read_only_tools", read_only_tools)))
         self.require_scope = require_scope
@@ -123,6 +125,7 @@ class Bridge:
         self._expect(mandate)
         review = last_review(record)
         decision.verdict = verdict_of(record)
+        decision.blocked |= decision.verdict in _BLOCKING
         decision.approved = review is True
         decision.rejected |= review is False
         self._take_over(decision, mandate)
@@ -169,8 +172,7 @@ class Bridge:
         policy, decision = _policy(policy), self._decision(decision_id)
         actor = str(policy.get("policy_id") or "policy")
         signed = partial(setattr, decision, "verdict", policy["decision"])
-        if policy["decision"] in BLOCKING_VERDICTS:
-            signed()  # a refusal holds even if it cannot be signed
+        decision.blocked |= policy["decision"] in _BLOCKING  # a refusal holds even if it cannot be signed
         return self._write(decision, Write("policy_evaluated", policy, "policy", actor, digest(policy), signed))
 
     def record_human_review(
@@ -193,7 +195,7 @@ class Bridge:
     ) -> dict[str, Any]:
         """Record what the downstream system reports. Recording the same outcome again adds nothing."""
         outcome, decision = _filled("outcome", outcome), self._decision(decision_id)
-        refused = decision.rejected or decision.verdict in BLOCKING_VERDICTS
+        refused = decision.rejected or decision.blocked
         if refused and not decision.ran and str(outcome.get("status")).lower() in _SUCCESSES:
             why = "the action was refused and never ran, so it cannot have succeeded"
             raise self._flavored(denied("false_outcome", why, decision_id))

@@ -3,7 +3,7 @@
 import inspect
 import logging
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any
@@ -35,28 +35,27 @@ _admitted: ContextVar[object] = ContextVar("loopgrid_crewai_admitted_tool", defa
 
 
 class LoopGridCrewAI(Bridge):
-    """Gates and records the crews that run within `decision_context`.
-
-    Outside any decision it refuses the tools that its decisions propose, and those in `guarded_tools`.
-    """
+    """Gates and records the crews that run within `decision_context`, and refuses their actions outside it."""
 
     _framework = "crewai"
+    _default_agent_id = "crewai-agent"
     _scopes = _scopes
+    _guarded: frozenset[str] = frozenset()
+    _stray: ActionDenied | None = None
+    _shut_down = False
 
-    def __init__(self, *, guarded_tools: Collection[str] = (), **options: Any) -> None:
-        super().__init__(**options)
-        self._guarded = frozenset(map(tool_key, names("guarded_tools", guarded_tools)))
-        self._shut_down = False
-        self._stray: ActionDenied | None = None
-        self.install()
+    def install(self, *, guarded_tools: Collection[str] = ()) -> None:
+        """Put the gate in place, and refuse `guarded_tools` outside any decision from now on.
 
-    def install(self) -> None:
-        """Put the gate in place. The bridge does so by itself, so an app that forgets is still guarded."""
+        Opening a decision does the same for its tool, so an app that forgets this call is still guarded.
+        """
         if self._shut_down:
             raise RuntimeError("this bridge has been shut down")
-        _interpose()
-        if self.require_scope:
-            GUARDED[self] = self._guarded
+        with self._lock:
+            _interpose()
+            self._guarded |= set(map(tool_key, names("guarded_tools", guarded_tools)))
+            if self.require_scope:
+                GUARDED[self] = self._guarded
 
     def shutdown(self) -> None:
         """Deliver what waits, and stop refusing tools outside decisions."""
@@ -72,9 +71,7 @@ class LoopGridCrewAI(Bridge):
             raise stray
 
     def _expect(self, mandate: Mandate) -> None:
-        with self._lock:
-            self._guarded |= {tool_key(mandate.call.tool)}
-            self.install()
+        self.install(guarded_tools=[mandate.call.tool])
 
     @contextmanager
     def _observing(self, scope: Scope) -> Iterator[None]:
@@ -84,7 +81,8 @@ class LoopGridCrewAI(Bridge):
         try:
             yield
         finally:
-            reset_stream_sinks(token)
+            with suppress(ValueError):  # a notebook may leave the block in another context, which has no sink
+                reset_stream_sinks(token)
 
 
 def _observe(scope: Scope, source: object, event: object) -> None:

@@ -13,7 +13,6 @@ from pytest_loopgrid.bridges.outbox import Failure, Outbox, Write, retried
 from pytest_loopgrid.bridges.payloads import committed, digest, plain, token_usage
 from pytest_loopgrid.bridges.record import last_review
 
-BLOCKING_VERDICTS = ("blocked", "block")
 _ALREADY_ATTEMPTED = "already_attempted", "the action has already been attempted as often as the decision allows"
 
 
@@ -35,6 +34,7 @@ class Decision:
         self.holder: str | None = None
         """The signed event by which this process came to hold the mandate."""
         self.verdict: str | None = None
+        self.blocked = False
         self.approved = False
         self.rejected = False
         self.ran = False
@@ -81,7 +81,7 @@ class Decision:
         awaits_review = self.verdict == "human_approval_required"
         if awaits_review and not (self.approved or self.rejected):
             self._look_for_review()
-        if self.verdict in BLOCKING_VERDICTS:
+        if self.blocked:
             return "blocked_by_policy", "the policy blocks the action"
         if self.rejected:
             return "rejected", "the reviewer rejected the action"

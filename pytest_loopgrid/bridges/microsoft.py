@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from typing import Any
 
 from agent_framework import (
@@ -52,15 +52,19 @@ class LoopGridMicrosoftAgent(Bridge):
     Its `middleware` records the agent's model calls, and refuses its tools outside any decision.
     """
 
-    _framework = "microsoft"
+    _framework = "microsoft-agent-framework"
+    _default_agent_id = "microsoft-agent"
     _scopes = _scopes
     streamed_responses_not_recorded = 0
     """Always 0: a streamed response is recorded when it ends."""
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.chat_middleware = _ModelRecorder(self)
-        self.function_middleware = _ToolWatch(self)
+    @cached_property
+    def chat_middleware(self) -> ChatMiddleware:
+        return _ModelRecorder(self)
+
+    @cached_property
+    def function_middleware(self) -> FunctionMiddleware:
+        return _ToolWatch(self)
 
     @property
     def middleware(self) -> list[Any]:

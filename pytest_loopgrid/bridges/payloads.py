@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -36,6 +37,8 @@ def _plain(value: object) -> Any:
         return sorted(map(_plain, value), key=_canonical)
     if isinstance(value, BaseModel):
         return _plain(value.model_dump())
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, Iterator):
         return _opaque(value)
     return _plain(to_jsonable_python(value, bytes_mode="hex", fallback=_describe))

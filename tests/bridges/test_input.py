@@ -1,0 +1,69 @@
+"""Values that an app or a tool may hand to a bridge."""
+
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from pytest_loopgrid.bridges.payloads import MAX_CAPTURED_BYTES, committed, plain
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"agent": {"id": 7}}, "agent.id"),
+        ({"authority": {}}, "authority"),
+        ({"authority": {"limit_usd": "lots"}}, "limit_usd"),
+        ({"authority": {"limit_usd": float("nan")}}, "limit_usd"),
+        ({"model": {"provider": "openai"}}, "model.name"),
+        ({"proposed_action": {"amount": 25}}, "name its tool"),
+        ({"proposed_action": {"tool": "refund", "amount": 25, "arguments": {"amount": 2500}}}, "two values"),
+        ({"policy": {"policy_id": "refunds", "decision": "allowed"}}, "policy.decision"),
+        ({"policy": {"decision": "auto_allowed"}}, "policy_id or a version"),
+        ({"max_tool_calls": 0}, "max_tool_calls"),
+        ({"max_tool_calls": True}, "max_tool_calls"),
+        ({"free_arguments": "note"}, "list of names"),
+        ({"idempotency_key": ""}, "idempotency_key"),
+    ],
+)
+def test_a_bad_decision_is_refused_before_anything_is_signed(microsoft_desk, changes, message):
+    with pytest.raises(ValueError, match=message):
+        microsoft_desk.open(**changes)
+    assert microsoft_desk.bridge.client.list_decisions() == []
+
+
+def test_values_that_would_crash_core_are_signed_as_text(microsoft_desk):
+    microsoft_desk.open(context={"score": float("nan"), "text": "\ud800", "total": Decimal("19.90")})
+    assert microsoft_desk.events()[0]["payload"]["context"] == {"score": "nan", "text": "\\ud800", "total": "19.90"}
+
+
+@dataclass
+class Receipt:
+    day: date
+
+
+def test_any_result_has_one_plain_form():
+    circular = []
+    circular.append(circular)
+    assert plain({1: {"b", "a"}, "r": Receipt(date(2027, 1, 2)), "x": b"\xff", "o": object()}) == {
+        "1": ["a", "b"],
+        "r": {"day": "2027-01-02"},
+        "x": "ff",
+        "o": "<object>",
+    }
+    assert plain(circular) == "<list>"
+
+
+def test_a_result_that_is_an_iterator_is_not_consumed():
+    @dataclass
+    class Page:
+        rows: object
+
+    rows = iter([1, 2])
+    assert plain([rows, Page(rows)]) == ["<list_iterator>", {"rows": "<list_iterator>"}]
+    assert list(rows) == [1, 2]
+
+
+def test_content_too_large_for_core_is_only_committed_to():
+    assert list(committed("result", "x" * MAX_CAPTURED_BYTES, capture=True)) == ["result_commitment"]
