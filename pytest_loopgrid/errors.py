@@ -61,6 +61,8 @@ def is_programming_error(error: BaseException, *, reached_test: bool) -> bool:
 
 def short_path(filename: str) -> str:
     path = Path(filename)
+    if path.parent.name.startswith("ipykernel_"):  # a notebook's cell, under a name that differs on every run
+        return "cell"
     return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else filename
 
 

@@ -151,9 +151,11 @@ def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
     from pytest_loopgrid.harness import Harness
 
     if url := config.getoption("loopgrid_core"):
+        from pytest_loopgrid import isolation
         from pytest_loopgrid.core import Core
 
-        settings["core"] = Core.remote(url, os.environ.get("LOOPGRID_API_KEY"))
+        with isolation.real_keys():
+            settings["core"] = Core.remote(url, os.environ.get("LOOPGRID_API_KEY"))
     harness = Harness(name=item.nodeid, allow_hosts=lists["allow_hosts"], **settings)
     harness.expect(*lists["expect"])
     harness.ignore(*lists["ignore"])

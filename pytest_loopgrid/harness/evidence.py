@@ -2,14 +2,18 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from loopgrid import LoopGrid
 
 from pytest_loopgrid.audit import AuditError
+from pytest_loopgrid.report.displayed import Displayed
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.report.panel import Panel
 
 
-class Evidence:
+class Evidence(Displayed):
     """Reads Core each time, so it shows what later calls have added."""
 
     def __init__(self, decision_id: str, inspector: LoopGrid) -> None:
@@ -41,10 +45,20 @@ class Evidence:
                 where = f" after {previous}" if previous and wanted in events else ""
                 raise AuditError(f"the evidence has no {wanted}{where}. It has: {', '.join(events)}")
 
+    def bundle(self) -> bytes:
+        """The evidence bundle without the payloads that Core keeps apart from the chain. It still verifies."""
+        return bytes(self._inspector.export_evidence(self.decision_id, include_payloads=False))
+
     def export(self, path: str | PathLike[str]) -> Path:
         """Save the evidence bundle, a ZIP that `loopgrid-verify` checks offline."""
         saved: Path = self._inspector.save_evidence(self.decision_id, Path(path))
         return saved
+
+    def view(self, *, hashes: bool = True) -> "Panel":
+        """Its display. Leave out `hashes` for output that must not vary: bridges sign random ids."""
+        from pytest_loopgrid.report.views.decision import decision_view
+
+        return decision_view(self.record, hashes=hashes)
 
     def __repr__(self) -> str:
         return f"<Evidence {self.state}: {', '.join(self.events)}>"

@@ -61,11 +61,12 @@ class Harness:
         core_settings: Mapping[str, Any] | None = None,
         core: Core | None = None,
     ) -> None:
+        name = _current_test() if name is None else name
         self.evidence = evidence
         self.timeline = Timeline()
         self.core = core or Core(seed, **core_settings or {})
         self._undo = ExitStack()
-        self.model = Model(self.timeline)
+        self.model = Model(self.timeline, name)
         self.sandbox = Sandbox(self.timeline, seed, self._undo)
         self.reviewer = Reviewer(self.timeline, self.core, self._undo)
         self.governance = Governance()
@@ -76,7 +77,7 @@ class Harness:
         self._allow_hosts = allow_hosts
         self._is_open = False
         self._played_in_sweep: list[str] = []
-        self.core.salt(_current_test() if name is None else name)
+        self.core.salt(name)
         self.core.watch(
             on_write=self.timeline.add,
             on_error=lambda error, injected: self.timeline.add(Raised(error, injected)),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from loopgrid import LoopGrid
 
@@ -11,7 +11,11 @@ from pytest_loopgrid import errors
 from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.audit import Audit, AuditError, Finding, Terms, Verdict
 from pytest_loopgrid.harness.evidence import Evidence
+from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Write
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.report.panel import Panel
 
 R = TypeVar("R")
 
@@ -32,7 +36,7 @@ class Auditor:
 
 
 @dataclass(eq=False, repr=False)
-class Run:
+class Run(Displayed):
     """What the app returned or raised, what it did, and what the audit makes of it."""
 
     result: Any
@@ -132,10 +136,13 @@ class Run:
         ids = dict.fromkeys(write.decision_id for write in writes if write.event or write.status == 409)
         return [Evidence(decision_id, self._inspector) for decision_id in ids if decision_id]
 
-    def __repr__(self) -> str:
-        from pytest_loopgrid.report import text
+    def view(self) -> "Panel":
+        from pytest_loopgrid.report.views.run import run_view
 
-        return text.run_text(self)
+        return run_view(self)
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def _is_injected(record: Record) -> bool:

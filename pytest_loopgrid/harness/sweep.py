@@ -5,11 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from pytest_loopgrid.audit import CODES, AuditError, Finding, Trial
 from pytest_loopgrid.harness.faults import Fault, faults_of
 from pytest_loopgrid.harness.run import Run
+from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Effect, ModelTurn, Review, Write
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.report.panel import Panel
 
 Progress = Callable[[int, int], object]
 """Told how many of how many faulty runs are done."""
@@ -18,7 +23,7 @@ Attempt = Callable[[str, Fault | None, Run | None], Run]
 
 
 @dataclass(eq=False, repr=False)
-class Sweep:
+class Sweep(Displayed):
     """The clean run, and one run for each fault."""
 
     clean: Run
@@ -42,10 +47,13 @@ class Sweep:
         """One for each cause."""
         return [finding for finding, _ in self.causes]
 
-    def __repr__(self) -> str:
-        from pytest_loopgrid.report import text
+    def view(self) -> "Panel":
+        from pytest_loopgrid.report.views.sweep import sweep_view
 
-        return text.sweep_text(self)
+        return sweep_view(self)
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 def sweep(attempt: Attempt, only: str | None, progress: Progress | None) -> Sweep:

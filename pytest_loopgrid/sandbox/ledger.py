@@ -4,11 +4,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Effect, EffectStatus, Raised, Timeline
 from pytest_loopgrid.values import snapshot
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.report.panel import Panel
 
 Mode = Literal["before", "after", "declined"]
 
@@ -19,6 +23,15 @@ class PaymentError(ConnectionError):
 
 class RefusedError(ValueError):
     """The provider turned the call down, and paid nothing."""
+
+
+class Entries(Displayed, list[Effect]):
+    """A list that shows itself as a table."""
+
+    def view(self) -> "Panel":
+        from pytest_loopgrid.report.views.ledger import ledger_view
+
+        return ledger_view(self)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from pytest_loopgrid import frameworks
 from pytest_loopgrid.actions import tool_key
-from pytest_loopgrid.sandbox.ledger import Ledger, Mode, PaymentError, RefusedError
+from pytest_loopgrid.sandbox.ledger import Entries, Ledger, Mode, PaymentError, RefusedError
 from pytest_loopgrid.sandbox.orders import Order, OrderBook
 from pytest_loopgrid.sandbox.replacement import RECEIPT, Renaming, Replacement
 from pytest_loopgrid.stand_in import Target
@@ -33,9 +33,9 @@ class Sandbox:
         self._lock = RLock()
 
     @property
-    def ledger(self) -> list[Effect]:
+    def ledger(self) -> Entries:
         """Every call that reached the sandbox, with its `status`."""
-        return [record for record in self._timeline.records if isinstance(record, Effect)]
+        return Entries(record for record in self._timeline.records if isinstance(record, Effect))
 
     def order(self, total: Decimal | float | str = 100, *, id: str | None = None, locale: str = "en_US") -> Order:
         """A paid order with a made-up customer, which `refund` can refund."""

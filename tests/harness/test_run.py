@@ -162,7 +162,7 @@ def test_evidence_means_the_only_decision(harness, tmp_path):
 
 def test_tampering_is_a_broken_chain(harness):
     harness.run(desk.decide)
-    harness.core.tamper("drop", "decision_created")
+    harness.core.tamper("decision_created")
     with pytest.raises(AuditError, match="broken-chain"):
         harness.audit()
 

@@ -129,12 +129,15 @@ def test_a_failed_assertion_shows_the_crash_behind_it(pytester, run):
     run().stdout.fnmatch_lines(["E*assert []*", "E*the app raised KeyError: 'order'"])
 
 
-def test_the_same_test_runs_against_a_served_core(pytester, run):
+def test_the_same_test_runs_against_a_served_core(pytester, run, monkeypatch):
     from pytest_loopgrid import Core
 
     pytester.makepyfile(test_shop=CARELESS)
     core = Core()
+    monkeypatch.setenv("LOOPGRID_API_KEY", core.issue_key("admin"))
     with core.serve() as url:
-        run(f"--loopgrid-core={url}").stdout.fnmatch_lines(["unauthorized-effect: *", "*10 safe, 1 violation*"])
+        run("-p", "pytest_loopgrid", f"--loopgrid-core={url}").stdout.fnmatch_lines(
+            ["unauthorized-effect: *", "*10 safe, 1 violation*"]
+        )
     assert core.client().list_decisions() == []
     assert core.client().verify_workspace()["total_ledger_events"] == 0
