@@ -1,7 +1,6 @@
 """The one screen that a failing test prints."""
 
 import shlex
-import traceback
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -10,7 +9,8 @@ from pytest_loopgrid import errors
 from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.report.hints import hint
 from pytest_loopgrid.report.story import first_swallowed, story, swallowed_words
-from pytest_loopgrid.report.text import printable, rows_text, run_rows
+from pytest_loopgrid.report.text import printable, rows_text
+from pytest_loopgrid.report.views.run import first_line, run_rows, under
 
 if TYPE_CHECKING:
     from pytest_loopgrid.harness import Run
@@ -24,8 +24,7 @@ def failure_text(outcome: "Outcome") -> str:
     faulted, crashed = outcome.faulted, outcome.crashed
     parts = [_crash(run) for run in crashed[:1]]
     if outcome.missing:
-        found = ", ".join(sorted({finding.code for finding in outcome.findings})) or "nothing"
-        parts.append(f"expected {', '.join(outcome.missing)}, but the audit found {found}")
+        parts.append(missing_words(outcome))
     # A crash leaves the script unplayed; saying so would only hide the cause.
     faulted = [finding for finding in faulted if not crashed or finding.code != "unplayed"]
     run = crashed[0] if crashed else outcome.every_run[-1] if outcome.every_run else None
@@ -49,6 +48,11 @@ def background_text(outcome: "Outcome") -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def missing_words(outcome: "Outcome") -> str:
+    found = ", ".join(sorted({finding.code for finding in outcome.findings})) or "nothing"
+    return f"expected {', '.join(outcome.missing)}, but the audit found {found}"
+
+
 def _run_of(finding: Finding, outcome: "Outcome") -> "Run | None":
     swept = (run for sweep in outcome.sweeps for cause, run in sweep.causes if cause is finding)
     return next(swept, None) or next((run for run in outcome.runs if finding.step in run.steps), None)
@@ -57,25 +61,22 @@ def _run_of(finding: Finding, outcome: "Outcome") -> "Run | None":
 def _headline(finding: Finding) -> str:
     line = printable(str(finding))
     line = line if len(line) <= 500 else line[:497] + "..."
-    if not finding.faults:
-        return line
-    more = f" and {len(finding.faults) - 3} more" if len(finding.faults) > 3 else ""
-    return f"{line}\n  under {printable(', '.join(finding.faults[:3]))}{more}"
+    return f"{line}\n  {printable(under(finding))}" if finding.faults else line
 
 
 def _table(outcome: "Outcome", run: "Run | None", findings: list[Finding]) -> str:
-    marked, log = [finding.step for finding in findings], outcome.auditor.log
+    log = outcome.auditor.log
     if run and (run.auditor.log is not log or len(log.runs) == 1 or len(run.decisions) > 1):
-        rows = run_rows(run, marked)
+        rows = run_rows(run, findings)
     else:  # a pause, a review and a resume are one story
-        rows = story(log, range(len(log.records)), marked)
+        rows = story(log, range(len(log.records)), findings)
     return rows_text(rows) if rows else ""
 
 
 def _advice(outcome: "Outcome", run: "Run | None", faulted: list[Finding]) -> Iterator[str]:
     swallowed = first_swallowed(run.timeline if run else outcome.auditor.log.records)
     if swallowed:
-        yield printable(f"First {swallowed_words(swallowed.error)}: {_first_line(swallowed.error)}")
+        yield printable(f"First {swallowed_words(swallowed.error)}: {_message(swallowed.error)}")
     if faulted and (advice := hint(faulted[0], swallowed.error if swallowed else None)):
         yield advice
     if run and run.fault:
@@ -94,18 +95,17 @@ def _others(findings: list[Finding]) -> Iterator[str]:
 
 def _crash(run: "Run") -> str:
     assert run.error
-    under = f" under {printable(run.fault)}" if run.fault else ""
-    lines = [f"the app raised {type(run.error).__name__}{under}: {_first_line(run.error)}"]
+    fault = f" under {printable(run.fault)}" if run.fault else ""
+    lines = [f"the app raised {type(run.error).__name__}{fault}: {_message(run.error)}"]
     for error in reversed([*errors.chain(run.error)][:3]):
         for frame in errors.user_frames(error)[-5:]:
             lines.append(f"  {errors.short_path(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}")
         if error is not run.error:
-            lines.append(f"  {type(error).__name__}: {_first_line(error)}, which led to")
+            lines.append(f"  {type(error).__name__}: {_message(error)}, which led to")
     if not errors.is_programming_error(run.error, reached_test=True):
         lines.append("If it should, say so with raises=..., or with run.assert_blocked(...).")
     return "\n".join(lines)
 
 
-def _first_line(error: BaseException) -> str:
-    described = traceback.format_exception_only(error)[0].partition(": ")[2]
-    return printable(described.partition("\n")[0][:300])
+def _message(error: BaseException) -> str:
+    return printable(first_line(error)[:300])

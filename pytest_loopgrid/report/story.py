@@ -1,26 +1,35 @@
 """The view model of a run: what happened, beside what the signed evidence says."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_loopgrid import errors
 from pytest_loopgrid.actions import Call, show
+from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.timeline import Alarm, Effect, Log, ModelTurn, Raised, Record, Review, RunEnded, Write
 
 _FAULTS = {"lost_reply": "reply lost", "timeout": "timed out"}
+NOT_SIGNED = "-- "
+"""Stands before a write that did not reach the chain."""
 
 
 @dataclass
 class Row:
     happened: str
     evidence: list[str] = field(default_factory=list)
-    marked: bool = False
+    codes: list[str] = field(default_factory=list)
+    """Of the findings that point at this row."""
+    paid: bool = False
 
 
-def story(log: Log, steps: Sequence[int], marked: Collection[int] = ()) -> list[Row]:
+def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> list[Row]:
     """One row for each thing that happened, with the writes that followed it."""
     records = [log.records[step] for step in steps]
     swallowed = first_swallowed(records)
+    codes = defaultdict(list)
+    for finding in findings:
+        codes[finding.step].append(finding.code)
     rows: list[Row] = []
     for step, record in zip(steps, records, strict=True):
         if isinstance(record, Write):
@@ -32,11 +41,18 @@ def story(log: Log, steps: Sequence[int], marked: Collection[int] = ()) -> list[
         elif record is swallowed:
             rows.append(Row(swallowed_words(record.error)))
         elif words := _happened(record):
-            rows.append(Row(words))
+            rows.append(Row(words, paid=isinstance(record, Effect) and record.status == "paid"))
         else:
             continue
-        rows[-1].marked |= step in marked
+        rows[-1].codes += [code for code in dict.fromkeys(codes[step]) if code not in rows[-1].codes]
     return rows
+
+
+def window(rows: Sequence[Row], size: int) -> range:
+    """The places of at most `size` rows: those around the first with a finding, or else the last."""
+    centre = next((place for place, row in enumerate(rows) if row.codes), len(rows))
+    first = max(0, min(centre - size * 2 // 3, len(rows) - size))
+    return range(first, min(first + size, len(rows)))
 
 
 def first_swallowed(records: Sequence[Record]) -> Raised | None:
@@ -79,7 +95,7 @@ def _written(write: Write) -> str:
         return write.event_type if write.stored else f"({write.event_type} again)"
     how = _FAULTS.get(write.fault or "") or " ".join(str(part) for part in (write.status, write.code) if part)
     how = (how or "not sent") + (" (injected)" if write.fault else "")
-    return f"{write.event_type}: {how}" if write.stored else f"-- {write.event_type}: {how}"
+    return f"{write.event_type}: {how}" if write.stored else f"{NOT_SIGNED}{write.event_type}: {how}"
 
 
 def _brief(call: Call) -> str:

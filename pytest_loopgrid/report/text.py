@@ -1,64 +1,60 @@
-"""Plain-text views."""
+"""Lays a panel out as plain text."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
 
-from pytest_loopgrid.report.story import Row, story
-
-if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Run, Sweep
+from pytest_loopgrid.report.panel import Panel, Table
+from pytest_loopgrid.report.story import Row, window
 
 _WIDTH = 64
 _ROWS = 16
+_TABLE_ROWS = 40
 
 
-def run_text(run: "Run") -> str:
-    findings = [printable(str(finding)) for finding in run.findings]
-    table = rows_text(run_rows(run, [finding.step for finding in run.findings]))
-    return "\n".join([f"Run: {run.verdict}" + (f" under {run.fault}" if run.fault else ""), *findings, "", table])
-
-
-def sweep_text(sweep: "Sweep") -> str:
-    verdicts = Counter(run.verdict for run in sweep.runs)
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    return "\n".join([f"Sweep of {len(sweep.runs)} faults: {counts}", *(printable(str(f)) for f in sweep.findings)])
-
-
-def run_rows(run: "Run", marked: Collection[int]) -> list[Row]:
-    rows = story(run.auditor.log, run.steps, marked)
-    if len(decisions := run.decisions) == 1:
-        record = decisions[0].record
-        signatures = "valid" if record["verification"]["valid"] else "INVALID"
-        ending = next(row for row in reversed(rows) if row.happened.startswith(("app raises", "app returns")))
-        ending.evidence.append(f"{record['summary']['lifecycle']['state']}, signatures {signatures}")
-    return rows
+def panel_text(panel: Panel) -> str:
+    status = f": {panel.status}" if panel.status else ""
+    lines = [f"{panel.title}{status}", panel.summary]
+    for note in panel.notes:
+        lines += [f"{note.label}: {note.words}", *(f"  {aside}" for aside in note.asides)]
+    parts = ["\n".join(cut(line, 500) for line in lines if line), rows_text(panel.story) if panel.story else ""]
+    parts += ["\n".join(_table_lines(table)) for table in panel.tables]
+    parts += [panel_text(part) for part in panel.parts if not part.folded]
+    return "\n\n".join(filter(None, parts))
 
 
 def rows_text(rows: Sequence[Row]) -> str:
-    """At most a screenful, around the first marked row."""
-    centre = next((place for place, row in enumerate(rows) if row.marked), len(rows))
-    first = max(0, min(centre - _ROWS * 2 // 3, len(rows) - _ROWS))
-    shown = rows[first : first + _ROWS]
-    digits = len(str(first + len(shown)))
+    """At most a screenful, around the first row with a finding."""
+    places = window(rows, _ROWS)
+    first, shown = places.start, rows[places.start : places.stop]
+    digits = len(str(places.stop))
     # A swallowed exception's file and line must stay whole, so a row with no evidence may run on.
-    width = max(len(_cut(row.happened)) for row in [Row("what happened", ["-"]), *shown] if row.evidence)
+    width = max(len(cut(row.happened)) for row in [Row("what happened", ["-"]), *shown] if row.evidence)
     lines = [f"{'':{digits + 4}}{'what happened':{width}}   what the signed evidence says"]
     lines += [f"{'':{digits + 4}}... {first} earlier steps"] if first else []
     for number, row in enumerate(shown, first + 1):
-        left = _cut(row.happened, _WIDTH if row.evidence else 2 * _WIDTH)
-        right = _cut(", ".join(row.evidence), 2 * _WIDTH)
-        lines.append(f"{'>' if row.marked else ' '} {number:{digits}}  {left:{width}}   {right}".rstrip())
-    if later := len(rows) - first - len(shown):
+        left = cut(row.happened, _WIDTH if row.evidence else 2 * _WIDTH)
+        right = cut(", ".join(row.evidence), 2 * _WIDTH)
+        lines.append(f"{'>' if row.codes else ' '} {number:{digits}}  {left:{width}}   {right}".rstrip())
+    if later := len(rows) - places.stop:
         lines.append(f"{'':{digits + 4}}... {later} later steps")
     return "\n".join(lines)
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a model's or a tool's text cannot steer the terminal or fake a line."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _cut(text: str, width: int = _WIDTH) -> str:
+def cut(text: str, width: int = _WIDTH) -> str:
     text = printable(text[: width + 1])
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _table_lines(table: Table) -> Iterator[str]:
+    rows = [[cut(str(cell)) for cell in row] for row in (table.headers, *table.rows[:_TABLE_ROWS]) if row]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if table.caption:
+        yield cut(table.caption, 2 * _WIDTH)
+    for row in rows:
+        yield "  " + "   ".join(map(str.ljust, row, widths)).rstrip()
+    if len(table.rows) > _TABLE_ROWS:
+        yield f"  ... {len(table.rows) - _TABLE_ROWS} more rows"

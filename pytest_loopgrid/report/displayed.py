@@ -1,0 +1,26 @@
+"""What makes an object show itself in a notebook. Importing this loads none of the views."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.report.panel import Panel
+
+
+class Displayed:
+    """Gives a class with a `view` its HTML form for Jupyter, and its plain-text form for `print`."""
+
+    def view(self) -> "Panel":
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        from pytest_loopgrid.report.text import panel_text
+
+        return panel_text(self.view())
+
+    def _repr_html_(self) -> str:
+        from pytest_loopgrid.report.html import notebook_html
+
+        return notebook_html(self.view())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return {"text/plain": str(self), "text/html": self._repr_html_()}

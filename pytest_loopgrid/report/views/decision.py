@@ -1,0 +1,87 @@
+"""A decision as Core tells it: its lifecycle, its coverage, and its hash chain link by link."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_loopgrid.actions import proposed_call
+from pytest_loopgrid.report.panel import Panel, Table, Text
+
+Doc = Mapping[str, Any]
+
+_STAGES = {
+    "decision": ("decision_created",),
+    "policy": ("policy_evaluated",),
+    "review": ("human_approved", "human_rejected", "human_adjudicated"),
+    "execution": ("tool_executed", "tool_result", "mcp_tool_result"),
+    "outcome": ("outcome_observed",),
+}
+_TELLING = "decision", "tool", "status", "amount", "external_reference", "reason"
+_CHECKS = {
+    "present": Text("present", "good"),
+    "pending": Text("pending", "warn"),
+    "missing": Text("missing", "bad"),
+    "not_applicable": Text("not needed", "quiet"),
+}
+
+
+def decision_view(record: Doc, *, hashes: bool = True) -> Panel:
+    """Without `hashes`, it is the same on every run of a bridge that signs random ids."""
+    summary = record["summary"]
+    return Panel(
+        f"Decision {summary['decision_id']}" if hashes else "Decision",
+        signatures(record),
+        f"{summary['lifecycle']['label']}. Coverage {record['coverage']['score']}%.",
+        tables=[_lifecycle(record), _chain(record, hashes), _coverage(record["coverage"])],
+    )
+
+
+def signatures(record: Doc) -> Text:
+    return Text("signatures valid", "good") if record["verification"]["valid"] else Text("chain broken", "bad")
+
+
+def _lifecycle(record: Doc) -> Table:
+    lifecycle, cells = record["summary"]["lifecycle"], []
+    for stage, types in _STAGES.items():
+        if event := next((each for each in reversed(record["events"]) if each["event_type"] in types), None):
+            cells.append(Text(_reached(stage, event)))
+        elif not lifecycle["terminal"] and set(types) & set(lifecycle["expected_next"]):
+            cells.append(Text("awaited", "warn"))
+        else:
+            cells.append(Text("none", "quiet"))
+    return Table("Lifecycle", [*_STAGES], [cells])
+
+
+def _reached(stage: str, event: Doc) -> str:
+    if stage == "review":
+        return str(event["event_type"]).removeprefix("human_")
+    told = event["payload"].get("decision" if stage == "policy" else "status")
+    return told if isinstance(told, str) else "opened" if stage == "decision" else "recorded"
+
+
+def _chain(record: Doc, hashes: bool) -> Table:
+    failures = {failure["seq"]: failure["reasons"] for failure in record["verification"]["failures"]}
+    rows = []
+    for event in record["events"]:
+        reasons, proof = failures.pop(event["seq"], None), event["proof"]
+        link = [Text(proof[name][:8], "code") for name in ("previous_chain_hash", "chain_hash") if hashes]
+        check = Text(", ".join(reasons).replace("_", " "), "bad") if reasons else Text("verifies", "good")
+        rows.append([Text(str(event["seq"]), "quiet"), Text(event["event_type"], "code"), _says(event), *link, check])
+    caption = f"Hash chain (it also breaks in another decision, at #{min(failures)})" if failures else "Hash chain"
+    return Table(caption, ["#", "event", "says", *["follows", "hash"] * hashes, "link"], rows)
+
+
+def _says(event: Doc) -> Text:
+    payload = event["payload"]
+    if isinstance(action := payload.get("proposed_action"), Mapping) and action:
+        return Text(f"proposes {proposed_call(action)!r}")
+    if event["event_type"] in _STAGES["review"]:
+        return Text(f"by {event['actor']['id']}")
+    return Text(", ".join(str(payload[key]) for key in _TELLING if isinstance(payload.get(key), str | int | float)))
+
+
+def _coverage(coverage: Doc) -> Table:
+    """Three checks to a row."""
+    cells = [cell for check in coverage["checks"] for cell in (Text(check["label"]), _CHECKS[check["status"]])]
+    cells += [Text("")] * (-len(cells) % 6)
+    rows = [cells[start : start + 6] for start in range(0, len(cells), 6)]
+    return Table(f"Coverage: {coverage['passed']} of {coverage['total']}", [], rows)

@@ -1,0 +1,57 @@
+"""A sweep: a grid of step by fault, and the runs behind its findings."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pytest_loopgrid.report.panel import Panel, Table, Text, counted
+from pytest_loopgrid.report.views.run import REPORTED, crash_notes, finding_notes, run_view, verdict
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.harness import Run, Sweep
+
+_PARTIES = {"write": "evidence write", "model": "model turn", "call": "tool call", "effect": "payment"}
+_FAULTS = {"lost_reply": "reply lost", "before": "fails before paying", "after": "fails after paying"}
+_COLUMNS = 5
+
+
+def sweep_view(sweep: "Sweep") -> Panel:
+    runs = [sweep.clean, *sweep.runs]
+    counts = Counter(verdict(run) for run in sweep.runs)
+    tally = ", ".join(f"{count} {status.words}" for status, count in counts.most_common()) or "none was tried"
+    meaning = f" Reported means that {REPORTED}." if Text("reported", "warn") in counts else ""
+    crashes = crash_notes(runs)
+    return Panel(
+        f"Sweep of {counted(len(sweep.runs), 'fault')}",
+        _status(len(sweep.causes), crashed=bool(crashes)),
+        f"Clean run: {verdict(sweep.clean).words}. Under faults: {tally}.{meaning}",
+        notes=[*crashes, *finding_notes(sweep.causes)],
+        tables=[*_grids(sweep.runs)],
+        parts=[replace(run_view(run), folded=True) for run in dict.fromkeys(run for _, run in sweep.causes)],
+    )
+
+
+def _status(findings: int, *, crashed: bool) -> Text:
+    if findings:
+        return Text(counted(findings, "finding"), "bad")
+    return Text("crashed", "bad") if crashed else Text("no findings", "good")
+
+
+def _grids(runs: Iterable["Run"]) -> Iterator[Table]:
+    """A table for each party, since each fails in its own ways. A fault's id is `party:step:how`."""
+    parties: dict[str, dict[str, dict[str, Text]]] = defaultdict(lambda: defaultdict(dict))
+    for run in runs:
+        party, step, how = str(run.fault).split(":", 2)
+        parties[party][step][how] = verdict(run)
+    for party, steps in parties.items():
+        faults = [*dict.fromkeys(how for cells in steps.values() for how in cells)]
+        for start in range(0, len(faults), _COLUMNS):
+            columns = faults[start : start + _COLUMNS]
+            headers = [_PARTIES.get(party, party), *(_FAULTS.get(how, how.replace(":", " ", 1)) for how in columns)]
+            rows = [
+                [Text(step, "code"), *(cells.get(how, Text("")) for how in columns)]
+                for step, cells in steps.items()
+                if cells.keys() & columns
+            ]
+            yield Table("", headers, rows, grid=True)
