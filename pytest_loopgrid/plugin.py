@@ -35,6 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--loopgrid-bridge", choices=("own", "published"), default="own", help="the built-in agents' bridges"
     )
+    group.addoption("--loopgrid-report", metavar="DIR", help="save an HTML report and the evidence bundles here")
     parser.addini("loopgrid_ignore", "finding codes that fail no test", type="args")
     parser.addini("loopgrid_evidence", "false for an app that keeps no evidence", type="bool", default=True)
     parser.addini("loopgrid_allow_hosts", "hosts that the app may reach", type="args")
@@ -64,6 +65,17 @@ class _OtherTests:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", _MARKER)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config, option = session.config, session.config.option
+    if option.loopgrid_report and not (hasattr(config, "workerinput") or option.collectonly or option.showfixtures):
+        from pytest_loopgrid.report.artifact import Folder
+
+        try:
+            config.pluginmanager.register(Folder(option.loopgrid_report), "loopgrid-report")
+        except OSError as error:
+            raise pytest.UsageError(f"--loopgrid-report: {error}") from None
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -104,6 +116,10 @@ def pytest_runtest_makereport(
             "faults": sum(len(sweep.runs) for sweep in outcome.sweeps),
             "findings": [finding.code for finding in outcome.faulted],
         }
+        if item.config.option.loopgrid_report:
+            from pytest_loopgrid.report.artifact import entry
+
+            vars(report)["loopgrid_entry"] = entry(harness, call.excinfo.value if call.excinfo else None)
     return report
 
 
@@ -161,7 +177,8 @@ def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
     harness.ignore(*lists["ignore"])
     harness.only_fault = config.getoption("loopgrid_fault")
     harness.progress = _progress(config)
-    harness.outcome.rerun = f"pytest {shlex.quote(str(config.cwd_relative_nodeid(item.nodeid)))}"
+    path = os.path.relpath(item.path, config.invocation_params.dir)
+    harness.outcome.rerun = shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}"])
     item.stash[_HARNESS] = harness.__enter__()
     yield harness
     del item.stash[_HARNESS]

@@ -1,5 +1,6 @@
 """One decision's signed record."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ from loopgrid import LoopGrid
 
 from pytest_loopgrid.audit import AuditError
 from pytest_loopgrid.report.displayed import Displayed
+from pytest_loopgrid.timeline import Record, Write
 
 if TYPE_CHECKING:
     from pytest_loopgrid.report.panel import Panel
@@ -62,3 +64,10 @@ class Evidence(Displayed):
 
     def __repr__(self) -> str:
         return f"<Evidence {self.state}: {', '.join(self.events)}>"
+
+
+def decisions_in(records: Iterable[Record], inspector: LoopGrid) -> list[Evidence]:
+    """The decisions that these records opened or wrote to."""
+    writes = (record for record in records if isinstance(record, Write))
+    ids = dict.fromkeys(write.decision_id for write in writes if write.event or write.status == 409)
+    return [Evidence(decision_id, inspector) for decision_id in ids if decision_id]

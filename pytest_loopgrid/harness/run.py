@@ -10,7 +10,7 @@ from loopgrid import LoopGrid
 from pytest_loopgrid import errors
 from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.audit import Audit, AuditError, Finding, Terms, Verdict
-from pytest_loopgrid.harness.evidence import Evidence
+from pytest_loopgrid.harness.evidence import Evidence, decisions_in
 from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Write
 
@@ -78,13 +78,13 @@ class Run(Displayed):
     @property
     def decisions(self) -> list[Evidence]:
         """The decisions that this run opened or wrote to."""
-        return self._evidence_in(self.timeline)
+        return decisions_in(self.timeline, self._inspector)
 
     @property
     def evidence(self) -> Evidence:
         """The run's only decision, or the test's only one if this run wrote nothing."""
         __tracebackhide__ = True
-        decisions = self.decisions or self._evidence_in(self.auditor.log.records)
+        decisions = self.decisions or decisions_in(self.auditor.log.records, self._inspector)
         if len(decisions) != 1:
             advice = ": pick one from run.decisions" if decisions else ""
             raise AuditError(f"run.evidence needs exactly one decision, but there are {len(decisions)}{advice}")
@@ -130,11 +130,6 @@ class Run(Displayed):
         )
         turns = [*islice(earlier, 1), *self.records(ModelTurn)]
         return any(tool_key(call.tool) == tool for turn in turns for call in turn.reply.calls)
-
-    def _evidence_in(self, records: list[Record]) -> list[Evidence]:
-        writes = (record for record in records if isinstance(record, Write))
-        ids = dict.fromkeys(write.decision_id for write in writes if write.event or write.status == 409)
-        return [Evidence(decision_id, self._inspector) for decision_id in ids if decision_id]
 
     def view(self) -> "Panel":
         from pytest_loopgrid.report.views.run import run_view

@@ -141,3 +141,9 @@ def test_the_same_test_runs_against_a_served_core(pytester, run, monkeypatch):
         )
     assert core.client().list_decisions() == []
     assert core.client().verify_workspace()["total_ledger_events"] == 0
+
+
+def test_the_rerun_command_works_from_where_pytest_was_started(pytester, run):
+    pytester.makepyfile(**{"agent/test_shop": CARELESS})
+    pytester.makefile(".ini", **{"agent/pytest": "[pytest]"})
+    run("agent").stdout.fnmatch_lines(["Rerun: pytest agent/test_shop.py::test_refund --loopgrid-fault=*"])
