@@ -216,7 +216,8 @@ class Bridge:
     def flush(self) -> None:
         """Try to deliver all evidence that waits, also what failed before. `assert_healthy` tells the result."""
         for decision in list(self._decisions.values()):
-            decision.flush()
+            if not decision.delivered:
+                decision.flush()
 
     def assert_healthy(self, decision_id: str | None = None) -> None:
         """Raise if Core lacks evidence of a decision: by default the latest in this thread or task, or else any."""
@@ -246,7 +247,7 @@ class Bridge:
                 decision = Decision(decision_id, self._settings)
             self._decisions[decision_id] = decision
             for stale in list(islice(self._decisions.values(), max(0, len(self._decisions) - MAX_DECISIONS))):
-                if stale.outbox.empty:
+                if stale.delivered:
                     del self._decisions[stale.id]
         return decision
 

@@ -2,14 +2,15 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from crewai.events import LLMCallCompletedEvent
+from crewai.events import LLMCallCompletedEvent, ToolUsageStartedEvent
 from crewai.events.stream_context import add_stream_sink, reset_stream_sinks
 from crewai.tools.base_tool import BaseTool, Tool
 from crewai.tools.structured_tool import CrewStructuredTool
@@ -31,7 +32,7 @@ _CREWAI_OWN_TOOLS = ("crewai.tools.agent_tools.", "crewai.tools.memory_tools", "
 
 _log = logging.getLogger("pytest_loopgrid.bridges")
 _scopes: ContextVar[Scope | None] = ContextVar("loopgrid_crewai_scope", default=None)
-_admitted: ContextVar[object] = ContextVar("loopgrid_crewai_admitted_tool", default=None)
+_running: ContextVar["_Admitted | None"] = ContextVar("loopgrid_crewai_admitted_tool", default=None)
 
 
 class LoopGridCrewAI(Bridge):
@@ -89,6 +90,8 @@ def _observe(scope: Scope, source: object, event: object) -> None:
     if isinstance(event, LLMCallCompletedEvent) and _scopes.get() is scope:
         scope.decision.model_completed(event.model, _without_ids(event.response), event.usage, event.finish_reason)
         scope.decision.outbox.deliver_soon()
+    elif isinstance(event, ToolUsageStartedEvent) and (admitted := _running.get()):
+        admitted.in_charge = False
 
 
 def _without_ids(response: object) -> object:
@@ -147,10 +150,8 @@ def _whole(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def run(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
         scope = _judge_of(tool)
-        if scope is None:
-            return method(tool, *args, **kwargs)
-        with setting(_admitted, tool):
-            return _gated(scope, tool, partial(method, tool))(*args, **kwargs)
+        body = partial(method, tool)
+        return (_gated(scope, tool, body) if scope else body)(*args, **kwargs)
 
     return run
 
@@ -162,8 +163,8 @@ def _judge_of(tool: Any) -> Scope | None:
         _refuse_if_guarded(tool.name)
         return None
     source = getattr(tool, "_original_tool", None) or tool
-    own = type(source).__module__.startswith(_CREWAI_OWN_TOOLS)
-    return scope if scope.guards(tool.name, harmless=own) and _admitted.get() is not source else None
+    own = source.__class__.__module__.startswith(_CREWAI_OWN_TOOLS)
+    return scope if scope.guards(tool.name, harmless=own) else None
 
 
 def _refuse_if_guarded(tool: str) -> None:
@@ -174,18 +175,38 @@ def _refuse_if_guarded(tool: str) -> None:
             raise outside_any_decision(tool)
 
 
+@dataclass
+class _Admitted:
+    """A tool's code at work. Other tools that it calls are part of the action, until an agent asks for one."""
+
+    scope: Scope
+    in_charge: bool = True
+
+    def run(self, body: Callable[[], Any]) -> Any:
+        with setting(_running, self):
+            result = body()
+        return self._awaited(result) if inspect.isawaitable(result) else result
+
+    async def _awaited(self, result: Awaitable[Any]) -> Any:
+        with setting(_running, self):
+            return await result
+
+
 def _gated(scope: Scope, tool: Any, body: Callable[..., Any]) -> Callable[..., Any]:
-    run = scope.arun if inspect.iscoroutinefunction(body) else scope.run
+    is_async = inspect.iscoroutinefunction(body)
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if (admitted := _running.get()) and admitted.scope is scope and admitted.in_charge:
+            return body(*args, **kwargs)
         arguments = {**_by_name(getattr(tool, "func", body), args), **kwargs}
         attempt = ToolCall(tool.name, arguments, parameters_of(tool.args_schema), _is_failure)
-        return run(attempt, partial(body, *args, **kwargs))
+        run = scope.arun if is_async else scope.run
+        return run(attempt, partial(_Admitted(scope).run, partial(body, *args, **kwargs)))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
         return await call(*args, **kwargs)
 
-    return acall if inspect.iscoroutinefunction(body) else call
+    return acall if is_async else call
 
 
 def _by_name(function: Callable[..., Any], positional: tuple[Any, ...]) -> dict[str, Any]:

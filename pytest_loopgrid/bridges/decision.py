@@ -39,16 +39,20 @@ class Decision:
         self.rejected = False
         self.ran = False
         self.settings = settings
-        self._gate = threading.RLock()
+        self._gate = threading.Lock()
         self._calls = 0
         self._closed = False
         self._requests: set[str] = set()
+        self._holding = threading.Lock()
         self._denials: list[Write] = []
         self._unmet: BridgeError | None = None
 
+    @property
+    def delivered(self) -> bool:
+        return self.outbox.empty and not self._denials
+
     def write(self, write: Write, *, ran: bool = False) -> dict[str, Any]:
         """Have an event signed after all earlier ones, or raise."""
-        self._post_denials()
         self.outbox.put(write)
         problem = self.outbox.deliver()
         if not isinstance(write.answer, Failure):
@@ -64,6 +68,7 @@ class Decision:
                 self._judge(call)
                 return self._request(call)
             except BridgeError as error:
+                self._unmet = error
                 self.turn_away(call, error)
                 raise
 
@@ -123,17 +128,13 @@ class Decision:
             "detail": str(error),
             **self._content("arguments", call.arguments),
         }
-        self._unmet = error
-        self._denials.append(self._incident(incident))
+        with self._holding:
+            self._denials.append(self._incident(incident))
 
     def _post_denials(self) -> None:
-        """Parallel calls are denied in any order, so denials are held back until the next write, and sorted."""
-        held = []
-        while self._denials:
-            try:
-                held.append(self._denials.pop())
-            except IndexError:  # another thread took the last one
-                break
+        """Parallel calls are denied in any order, so denials are held back until the turn is over, and sorted."""
+        with self._holding:
+            held, self._denials = self._denials, []
         for denial in sorted(held, key=lambda write: digest(write.payload)):
             self.outbox.offer(denial)
 

@@ -39,9 +39,14 @@ __all__ = ["LoopGridMicrosoftAgent"]
 _scopes: ContextVar[Scope | None] = ContextVar("loopgrid_microsoft_scope", default=None)
 _admitted: ContextVar[object] = ContextVar("loopgrid_microsoft_admitted_tool", default=None)
 
+
+def _pickled_as_plain(error: BridgeError) -> tuple[Any, ...]:
+    return type(error).__bases__[0], error.args, vars(error)
+
+
 # The framework lets only a MiddlewareFailure out of a tool call or a sub-agent.
 _FAILURES: dict[type, type] = {
-    kind: type(kind.__name__, (kind, MiddlewareFailure), {"__module__": __name__})
+    kind: type(kind.__name__, (kind, MiddlewareFailure), {"__module__": __name__, "__reduce__": _pickled_as_plain})
     for kind in (ActionDenied, NotRecorded, RanButNotRecorded)
 }
 
@@ -150,10 +155,9 @@ def _gated(method: Callable[..., Any]) -> Callable[..., Any]:
         if scope is None:
             return await method(tool, call_kwargs)
         call = _tool_call(tool, call_kwargs)
-        if inspect.iscoroutinefunction(_function_of(tool)):
-            return await scope.arun(call, partial(method, tool, call_kwargs))
-        # A thread outlives a cancelled run, so the evidence is written in the thread that runs the tool.
-        gated = Intercepted(tool, __call__=lambda **kwargs: scope.run(call, partial(tool, **kwargs)))
+        # A thread outlives a cancelled run, so a sync tool's evidence is written in the thread that runs it.
+        run = scope.arun if inspect.iscoroutinefunction(_function_of(tool)) else scope.run
+        gated = Intercepted(tool, __call__=lambda **kwargs: run(call, partial(tool, **kwargs)))
         return await method(gated, call_kwargs)
 
     return invoke_function
@@ -177,8 +181,10 @@ def _whole(method: Callable[..., Any]) -> Callable[..., Any]:
 def _judge_of(tool: FunctionTool) -> Scope | None:
     """The scope whose gate the tool must pass, if any. A local sub-agent need not, since its own tools must."""
     scope = _scopes.get()
+    if scope is None or isinstance(tool, Intercepted) or _admitted.get() is tool:
+        return None
     delegates = isinstance(getattr(tool, "_wrapped_agent", None), RawAgent)
-    return scope if scope and scope.guards(tool.name, harmless=delegates) and _admitted.get() is not tool else None
+    return scope if scope.guards(tool.name, harmless=delegates) else None
 
 
 def _function_of(tool: FunctionTool) -> Any:

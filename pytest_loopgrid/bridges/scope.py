@@ -77,7 +77,8 @@ class Scope:
             raise error
 
     def _is_abandoned(self) -> bool:
-        return self.abandoned or (self.outer is not None and self.outer._is_abandoned())
+        outer = self.outer
+        return self.abandoned or (outer is not None and outer.decision is self.decision and outer._is_abandoned())
 
 
 @contextmanager
@@ -99,6 +100,10 @@ class Intercepted:
 
     def __init__(self, tool: object, /, **swapped: object) -> None:
         vars(self).update(swapped, _intercepted_tool=tool)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._intercepted_tool.__class__  # type: ignore[no-any-return]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._intercepted_tool, name)

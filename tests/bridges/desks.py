@@ -67,18 +67,20 @@ class Desk:
 
 
 class CrewDesk(Desk):
+    gated_method = "crewai.tools.base_tool:Tool", "run"
+
     def new_bridge(self, **options):
         from pytest_loopgrid.bridges.crewai import LoopGridCrewAI
 
         return LoopGridCrewAI(**options)
 
-    def crew(self, *tools, react=False, agent_options=None, **options):
+    def crew(self, *tools, role="Refunds", react=False, agent_options=None, **options):
         from crewai import Agent, Crew, Task
         from crewai.tools import BaseTool, tool
 
         tools = [each if isinstance(each, BaseTool) else tool(each) for each in tools or [refund]]
         llm = self.harness.model.crewai_llm(react)
-        agent = Agent(role="Refunds", goal="Refund", backstory="Brief", llm=llm, tools=tools, **agent_options or {})
+        agent = Agent(role=role, goal="Refund", backstory="Brief", llm=llm, tools=tools, **agent_options or {})
         return Crew(
             agents=[agent], tasks=[Task(description="Refund", expected_output="status", agent=agent)], **options
         )
@@ -88,6 +90,8 @@ class CrewDesk(Desk):
 
 
 class MicrosoftDesk(Desk):
+    gated_method = "agent_framework:FunctionTool", "_invoke_function"
+
     def new_bridge(self, **options):
         from pytest_loopgrid.bridges.microsoft import LoopGridMicrosoftAgent
 

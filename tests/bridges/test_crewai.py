@@ -231,24 +231,53 @@ def test_a_bridge_that_was_dropped_guards_nothing(desk):
 
 
 def test_concurrent_crews_keep_their_own_decisions(desk):
-    def turn(request):
-        return "Done." if request.tool_results else REFUND
+    orders = ["A1", "B2", "C3", "D4"]
 
-    def handle(verdict):
-        decision = desk.bridge.start_decision(**terms(verdict))["decision_id"]
-        try:
-            with desk.bridge.decision_context(decision):
-                desk.ask()
-        except ActionDenied:
-            pass
-        return [event["event_type"] for event in desk.bridge.get_decision(decision)["events"]][3]
+    def turn(request):
+        return "Done." if request.tool_results else call("refund", order=request.agent, amount=25)
+
+    def handle(order):
+        action = {"tool": "refund", "order": order, "amount": 25}
+        decision = desk.bridge.start_decision(**terms(proposed_action=action))["decision_id"]
+        with desk.bridge.decision_context(decision):
+            desk.ask(role=order)
 
     def app():
         with ThreadPoolExecutor(4) as pool:
-            return list(pool.map(handle, ["auto_allowed", "blocked"] * 2))
+            list(pool.map(handle, orders))
 
     desk.harness.model.script(*[turn] * 8)
-    assert desk.harness.run(app).result == ["tool_requested", "incident_flagged"] * 2
+    run = desk.harness.run(app)
+    assert sorted(effect.arguments["order"] for effect in run.effects) == orders
+    assert [len(decision.events) for decision in run.decisions] == [6] * 4
+
+
+@both_paths
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_tool_may_use_other_tools_in_its_own_code(desk, react, is_async):
+    def wrapper(order: str, amount: int) -> str:
+        """Refund an order."""
+        tool(lookup).run(order=order)
+        return RefundTool().run(order=order, amount=amount)
+
+    async def async_wrapper(order: str, amount: int) -> str:
+        """Refund an order."""
+        return wrapper(order, amount)
+
+    desk.open()
+    run = desk.play(REFUND, tools=[tool("refund")(async_wrapper if is_async else wrapper)], react=react)
+    assert (run.effects, desk.statuses(), desk.denials()) == ([REFUND], ["completed"], [])
+
+
+@both_paths
+def test_a_crew_that_a_tool_starts_is_gated(desk, react):
+    def investigate(order: str) -> str:
+        """Have a crew look into an order."""
+        return str(desk.ask(react=react))
+
+    desk.open(proposed_action={"tool": "investigate", "order": "A1"})
+    desk.play(call("investigate", order="A1"), REFUND, "Refunded.", tools=[investigate]).assert_blocked("refund")
+    assert set(desk.denials()) == {"wrong_tool"}
 
 
 def test_slow_and_async_listeners_neither_delay_nor_reorder_the_evidence(desk):

@@ -1,8 +1,13 @@
 """What may run, on both frameworks."""
 
+import pickle
+from contextlib import suppress
+from contextvars import copy_context
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
+from functools import wraps
+from pkgutil import resolve_name
 
 import pytest
 from bridges.desks import PROPOSED, REFUND, lookup, refund
@@ -199,6 +204,28 @@ def test_an_async_tool_meets_the_same_gate(desk):
     assert (desk.statuses(), desk.denials()) == (["completed"], ["wrong_arguments", "already_attempted"])
 
 
+def test_a_tracing_library_that_wraps_the_same_method_changes_nothing(desk, monkeypatch):
+    owner, name = resolve_name(desk.gated_method[0]), desk.gated_method[1]
+    with desk.bridge.decision_context(desk.open()):
+        method, traced = getattr(owner, name), []
+
+    @wraps(method)
+    def tracing(tool, *args, **kwargs):
+        traced.append(isinstance(tool, owner))
+        return method(tool, *args, **kwargs)
+
+    monkeypatch.setattr(owner, name, tracing)
+    assert desk.play(REFUND).effects == [REFUND]
+    assert (traced, desk.statuses(), desk.denials()) == ([True], ["completed"], [])
+
+
+def test_an_error_can_be_pickled_for_a_task_queue(desk):
+    desk.open("blocked")
+    error = desk.play(REFUND, raises=ActionDenied).error
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (ActionDenied, str(error), vars(error))
+
+
 class Method(Enum):
     CARD = "card"
     CASH = "cash"
@@ -299,6 +326,20 @@ def test_another_bridge_in_the_process_is_not_disturbed(desk):
     desk.open()
     assert desk.play(REFUND).effects == [REFUND]
     assert len(other.get_decision(blocked)["events"]) == 2
+
+
+def test_work_left_over_from_a_failed_block_runs_only_under_a_new_decision(desk):
+    with suppress(KeyError), desk.bridge.decision_context(desk.open()):
+        inherited = copy_context()
+        raise KeyError
+
+    desk.harness.model.script(REFUND, "Done.")
+    desk.harness.run(lambda: inherited.run(desk.ask)).assert_blocked("refund")
+    assert desk.denials() == ["cancelled"]
+
+    desk.open()
+    desk.harness.model.script(REFUND, "Done.")
+    assert desk.harness.run(lambda: inherited.run(desk.work)).effects == [REFUND]
 
 
 def test_the_innermost_decision_judges(desk):
