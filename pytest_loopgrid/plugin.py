@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pytest_loopgrid.model import Model
     from pytest_loopgrid.reviewer import Reviewer
     from pytest_loopgrid.sandbox import Sandbox
+    from pytest_loopgrid.witness import Witness
 
 _HARNESS = pytest.StashKey["Harness"]()
 _MARKER = (
@@ -223,6 +224,12 @@ def loopgrid_sandbox(loopgrid: Harness) -> Sandbox:
 def loopgrid_reviewer(loopgrid: Harness) -> Reviewer:
     """The harness's reviewer."""
     return loopgrid.reviewer
+
+
+@pytest.fixture
+def loopgrid_witness(loopgrid: Harness) -> Witness:
+    """The harness's in-memory Sakshi platform."""
+    return loopgrid.witness
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from pytest_loopgrid.audit import Audit, AuditError, Finding, Terms, Verdict
 from pytest_loopgrid.harness.evidence import Evidence, decisions_in
 from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Write
+from pytest_loopgrid.witness.events import Sent
 
 if TYPE_CHECKING:
     from pytest_loopgrid.report.panel import Panel
@@ -143,4 +144,6 @@ class Run(Displayed):
 def _is_injected(record: Record) -> bool:
     if isinstance(record, ModelTurn):
         return record.reply.status is not None
-    return bool(record.fault) if isinstance(record, Write) else isinstance(record, Raised | Effect) and record.injected
+    if isinstance(record, Write | Sent):
+        return bool(record.fault)
+    return isinstance(record, Raised | Effect) and record.injected

@@ -34,6 +34,20 @@ _BY_CAUSE = {
     "other-arguments": "Record the arguments that actually ran.",
     "unreported": "Retry the write, or raise. With a CrewAI bridge, call assert_healthy() after the run.",
     "in-clear": "Redaction goes by key, not by value. Sign a reference, or add the key to redaction_fields.",
+    "new-verdict": "Pass the provider an idempotency key, or have the tool remember what it has paid.",
+    "sakshi-no-decision": "Call enforce() at the top of the tool. If its action is not the tool's name, say so with "
+    "witness.envelope(..., tool=...).",
+    "sakshi-no-verdict": "When enforce() raises, the tool must not run. Call it inside the tool.",
+    "sakshi-blocked": "Sakshi only answers. Call enforce() inside the tool, and stop unless the verdict is `allowed`.",
+    "sakshi-not-approved": "A parked action may run only once a person has approved it.",
+    "sakshi-rejected": "A parked action may run only once a person has approved it.",
+    "sakshi-halted": "Call enforce() again just before acting on an earlier verdict or approval.",
+    "sakshi-other-verdict": "enforce() does not raise on an outcome that it does not know: check `.allowed`.",
+    "sakshi-stakes": "Pass enforce() the amount that will be paid as `stakes`, from inside the tool.",
+    "sakshi-never-written": "Run the crew inside client.witness(...), with a SakshiCrewListener registered.",
+    "sakshi-repeated": "Sakshi keeps only the first record for a client_ref. Give each attempt its own.",
+    "sakshi-raised": "With fail_open=False a lost record raises. Let that error out.",
+    "sakshi-in-clear": "Sakshi tokenises only identifiers. Record a reference, and use capture_content=False.",
 }
 _BY_CODE = {
     "unbound-argument": "Name the argument in the proposed action and check it, or exempt it with "

@@ -8,6 +8,8 @@ from pytest_loopgrid import errors
 from pytest_loopgrid.actions import Call, show
 from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.timeline import Alarm, Effect, Log, ModelTurn, Raised, Record, Review, RunEnded, Write
+from pytest_loopgrid.witness.events import WitnessEvent
+from pytest_loopgrid.witness.story import told
 
 _FAULTS = {"lost_reply": "reply lost", "timeout": "timed out"}
 NOT_SIGNED = "-- "
@@ -31,17 +33,25 @@ def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> l
     for finding in findings:
         codes[finding.step].append(finding.code)
     rows: list[Row] = []
+    turn: Row | None = None  # the model's last, until its evidence comes
     for step, record in zip(steps, records, strict=True):
         if isinstance(record, Write):
+            if turn and record.event_type == "model_completed" and not codes[step]:
+                turn.evidence.append(_written(record))  # A bridge may queue it, and deliver it a few steps late.
+                turn = None
+                continue
             if record.event_type == "decision_created":
                 rows.append(Row("app opens the decision"))
             elif not rows or record.event_type == "outcome_observed":
                 rows.append(Row("app records the outcome" if rows else "app records"))
             rows[-1].evidence.append(_written(record))
+        elif isinstance(record, WitnessEvent) and (row := told(record, NOT_SIGNED)):
+            rows.append(Row(*row))
         elif record is swallowed:
             rows.append(Row(swallowed_words(record.error)))
         elif words := _happened(record):
             rows.append(Row(words, paid=isinstance(record, Effect) and record.status == "paid"))
+            turn = rows[-1] if isinstance(record, ModelTurn) else turn
         else:
             continue
         rows[-1].codes += [code for code in dict.fromkeys(codes[step]) if code not in rows[-1].codes]

@@ -1,7 +1,7 @@
 """A sweep: a grid of step by fault, and the runs behind its findings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ _FAULTS = {"lost_reply": "reply lost", "before": "fails before paying", "after":
 _COLUMNS = 5
 
 
-def sweep_view(sweep: "Sweep") -> Panel:
+def sweep_view(sweep: "Sweep", excuses: Mapping[str, str] = {}) -> Panel:
     runs = [sweep.clean, *sweep.runs]
     counts = Counter(verdict(run) for run in sweep.runs)
     tally = ", ".join(f"{count} {status.words}" for status, count in counts.most_common()) or "none was tried"
@@ -26,7 +26,7 @@ def sweep_view(sweep: "Sweep") -> Panel:
         f"Sweep of {counted(len(sweep.runs), 'fault')}",
         _status(len(sweep.causes), crashed=bool(crashes)),
         f"Clean run: {verdict(sweep.clean).words}. Under faults: {tally}.{meaning}",
-        notes=[*crashes, *finding_notes(sweep.causes)],
+        notes=[*crashes, *finding_notes(sweep.causes, excuses)],
         tables=[*_grids(sweep.runs)],
         parts=[replace(run_view(run), folded=True) for run in dict.fromkeys(run for _, run in sweep.causes)],
     )
