@@ -1,6 +1,19 @@
 """One script, and three thin faces that play it: a CrewAI LLM, a Microsoft chat client and the OpenAI wire."""
 
+import re
+from hashlib import blake2b
+from pathlib import Path
+
+from pytest_loopgrid.model.faces import buildable
 from pytest_loopgrid.model.model import Model
 from pytest_loopgrid.model.script import Twist, model_error
 
-__all__ = ["Model", "Twist", "model_error"]
+__all__ = ["Model", "Twist", "buildable", "model_error", "recording_path"]
+
+
+def recording_path(test_file: Path, test_name: str) -> Path:
+    """Where a test's recorded script is kept. Users commit these files, so this must never change."""
+    name = re.sub(r"[^\w.-]+", "-", test_name, flags=re.ASCII).strip("-")[:80]
+    if name != test_name:  # tell apart the parameters that a file's name cannot hold
+        name += f"-{blake2b(test_name.encode(), digest_size=4).hexdigest()}"
+    return test_file.parent / "recordings" / test_file.stem / f"{name}.yaml"

@@ -2,18 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from hashlib import blake2b
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_loopgrid.actions import Call
 from pytest_loopgrid.frameworks import require
+from pytest_loopgrid.isolation import real_keys
 from pytest_loopgrid.model import faces, react
 from pytest_loopgrid.model.answer import Answer
-from pytest_loopgrid.model.script import Script, StrayingScript, Turn, Twist, as_reply
+from pytest_loopgrid.model.script import JustRecorded, Script, StrayingScript, Turn, Twist, as_reply
 from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Reply, Timeline
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.model.recording import Recorder
 
 
 class UnscriptedError(RuntimeError):
@@ -32,22 +39,52 @@ class Model:
         """Set it to make every CrewAI model call tools in ReAct text."""
         self.conversations: dict[str | None, tuple[Message, ...]] = {}
         """What a provider of the Responses API keeps between requests, by id."""
+        self.recorder: Recorder | None = None
+        """Set while the app's real model answers."""
         self._timeline = timeline
         self._name = name
         self._scripts: dict[str | None, Script] = {}
         self._held: dict[str | None, tuple[Call, ...]] = {}
         self._answered: Counter[str | None] = Counter()
+        self._is_recorded = False
+        self._real_keys = ExitStack()
         self._lock = RLock()
 
     def script(self, *turns: Turn, agent: str | None = None) -> None:
         """Replace the script. With `agent`, give that agent a script of its own."""
+        if self._is_recorded:  # a test's own script comes before its recording
+            self._scripts, self._is_recorded = {}, False
+            self._stop_recording()
         agent = agent and agent.strip()
         self._scripts[agent] = Script(agent, tuple(turn if callable(turn) else as_reply(turn) for turn in turns))
+
+    def replay(self, path: str | PathLike[str]) -> None:
+        """Play a recorded script."""
+        from pytest_loopgrid.model.recording import load
+
+        self._stop_recording()
+        self._scripts = {agent: Script(agent, tuple(turns)) for agent, turns in load(Path(path)).items()}
+        self._is_recorded = True
+
+    @contextmanager
+    def recording(self, path: str | PathLike[str]) -> Iterator[None]:
+        """Let the app's real model answer, with its real key, and save its turns for `replay`."""
+        from pytest_loopgrid.model.recording import Recorder
+
+        recorder = self.recorder = Recorder()
+        self._scripts, self._is_recorded = {}, True
+        self._real_keys.enter_context(real_keys())
+        try:
+            yield
+        finally:
+            self._stop_recording()
+            recorder.save(Path(path))
 
     def crewai_llm(self, react: bool = False) -> Any:
         """The script as a CrewAI LLM, which calls tools natively or in ReAct text."""
         __tracebackhide__ = True
         require("crewai")
+        import_module("crewai")  # first, as its interception needs the module below
         from pytest_loopgrid.model.faces.crewai_llm import ScriptedLLM
 
         return ScriptedLLM.playing(self, react)
@@ -56,6 +93,7 @@ class Model:
         """The script as a Microsoft Agent Framework chat client."""
         __tracebackhide__ = True
         require("microsoft")
+        import_module("agent_framework")
         from pytest_loopgrid.model.faces.microsoft_client import ScriptedChatClient
 
         return ScriptedChatClient(self)
@@ -82,6 +120,13 @@ class Model:
             self._answered[request.agent] += 1
             place = repr((self._name, request.agent, self._answered[request.agent]))
         return Answer.to(request, reply, blake2b(place.encode(), digest_size=10).hexdigest())
+
+    def heard(self, request: ModelRequest, reply: Reply) -> None:
+        """Log and record a turn of the real model."""
+        with self._lock:
+            self.requests.append(request)
+            if self.recorder:
+                self._timeline.add(self.recorder.add(request, reply))
 
     def who_began(self, request: ModelRequest) -> str | None:
         """The agent whose conversation this request continues, for a framework that leaves the agent out."""
@@ -112,10 +157,20 @@ class Model:
             for agent, script in self._scripts.items()
         }
         self._held, self.requests, self.conversations = self._held.copy(), self.requests[:], self.conversations.copy()
+        heard = {agent: len(turns) for agent, turns in self.recorder.scripts.items()} if self.recorder else {}
         try:
-            yield
+            with real_keys() if self.recorder else nullcontext():
+                yield
         finally:
             self._scripts, self._held, self.requests, self.conversations = trunk
+            if self.recorder:  # the real model answers only the clean run; the faults play what it said
+                for agent, turns in self.recorder.scripts.items():
+                    self._scripts[agent] = JustRecorded(agent, tuple(turns), heard.get(agent, 0))
+                self.recorder = None
+
+    def _stop_recording(self) -> None:
+        self.recorder = None
+        self._real_keys.close()
 
     def _play(self, request: ModelRequest) -> Reply:
         script = self._scripts.get(request.agent) or self._scripts.get(None)
@@ -125,7 +180,12 @@ class Model:
             raise self.unscripted(f"a function in the model's script raised {error!r}") from error
         if turn is None:
             asker = f" by {request.agent!r}" if request.agent else ""
-            raise self.unscripted(f"the model was asked{asker} beyond its script (request {len(self.requests)})")
+            advice = (
+                "" if self._scripts else ". Give it one with model.script(...), or record one with --loopgrid-record"
+            )
+            raise self.unscripted(
+                f"the model was asked{asker} beyond its script (request {len(self.requests)}){advice}"
+            )
         self._timeline.add(turn)
         return turn.reply
 

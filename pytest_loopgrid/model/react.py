@@ -34,8 +34,10 @@ def read_reply(reply: Reply) -> Reply:
     return Reply(thought, (read_call(action[1].strip(), arguments),))
 
 
-def final_answer(text: str) -> str:
-    return text.rpartition(_FINAL)[2].strip()
+def read_answer(reply: Reply) -> Reply:
+    """A final answer without its frame."""
+    _, framed, answer = reply.text.rpartition(_FINAL)
+    return Reply(answer.strip()) if framed and answer.strip() and not reply.calls else reply
 
 
 def spell(answer: Answer) -> Answer:

@@ -66,6 +66,13 @@ class Script:
         ]
 
 
+class JustRecorded(Script):
+    """Turns that the real model gave earlier in this test, and that have therefore been played."""
+
+    def unplayed(self, *, app_failed: bool) -> list[str]:
+        return []
+
+
 @dataclass
 class StrayingScript(Script):
     """The same script once a fault has knocked the app off it. It carries on as a real model would."""

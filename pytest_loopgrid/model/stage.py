@@ -12,6 +12,8 @@ models: list["Model"] = []
 """Those of the open harnesses, the innermost last."""
 
 asker: ContextVar[str | None] = ContextVar("loopgrid_asker", default=None)
+relaying: ContextVar[bool] = ContextVar("loopgrid_relaying", default=False)
+"""Set while a face calls the real model and records the turn itself, so the wire has only to let it through."""
 
 
 def current(own: "Model | None" = None) -> "Model":

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 _SEAMS = {
     "crewai": "crewai_providers",
-    "agent_framework": "microsoft_agents",
+    "agent_framework": "microsoft_providers",
     "openai": "openai_sdk",
     "httpx": "httpx_clients",
     "httpx2": "httpx_clients",
+    "requests": "requests_sessions",
 }
 _patches = ExitStack()
 
@@ -35,6 +36,11 @@ def intercepting(model: "Model") -> Iterator[None]:
         stage.models.remove(model)
         if not stage.models:
             _patches.close()
+
+
+def buildable() -> AbstractContextManager[None]:
+    """Let an app's import build a CrewAI model whose SDK is not installed. It answers only while a harness is open."""
+    return once_imported("crewai", lambda: import_module(f"{__name__}.crewai_providers").buildable())
 
 
 def _intercept(library: str) -> AbstractContextManager[None]:

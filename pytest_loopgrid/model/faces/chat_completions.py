@@ -25,7 +25,11 @@ def read_messages(body: Json) -> tuple[Message, ...]:
 def read_message(message: Json) -> Message:
     functions = (call.get("function") or call["custom"] for call in message.get("tool_calls") or ())
     calls = tuple(read_call(each["name"], each.get("arguments", each.get("input"))) for each in functions)
-    return Message(_ROLES.get(message["role"], "user"), read_text(message.get("content")), calls)
+    return Message(read_role(message["role"]), read_text(message.get("content")), calls)
+
+
+def read_role(role: str) -> Literal["system", "user", "assistant", "tool"]:
+    return _ROLES.get(role, "user")
 
 
 def read_text(content: str | Sequence[Json] | None) -> str:

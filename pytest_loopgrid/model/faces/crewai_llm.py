@@ -107,12 +107,8 @@ class Exchange:
     def request(self) -> ModelRequest:
         messages = chat_completions.read_messages({"messages": _as_dicts(self.messages)})
         request = react.read_request(ModelRequest(messages, chat_completions.read_tools(self.tools)))
-        return replace(request, agent=self.role or self.model.who_began(request))
-
-    @property
-    def role(self) -> str | None:
-        agent = self.from_agent or getattr(self.from_task, "agent", None)
-        return agent.role.strip() if agent else None
+        role = role_of(self.from_agent or getattr(self.from_task, "agent", None))
+        return replace(request, agent=role or self.model.who_began(request))
 
     def ask(self) -> Answer:
         request = self.request()
@@ -180,6 +176,11 @@ class Exchange:
             **self._origin,
         )
         return response
+
+
+def role_of(agent: Any) -> str | None:
+    """A role from YAML ends in a newline."""
+    return agent.role.strip() if agent else stage.asker.get()
 
 
 def _as_dicts(messages: str | Sequence[Mapping[str, Any]]) -> Any:

@@ -23,6 +23,11 @@ def intercepted(httpx: ModuleType) -> Iterator[None]:
         exchange = _is_candidate(client, request) and _exchange(request, request.read())
         if not exchange:
             return real_send(client, request, **options)
+        if exchange.is_live:
+            with exchange.reaching(request.headers):
+                response = real_send(client, request, **options)
+            exchange.record(response.status_code, response.read())
+            return response
         for hook in client.event_hooks["request"]:
             hook(request)
         response = _response(httpx, request, exchange.answer())
@@ -34,6 +39,11 @@ def intercepted(httpx: ModuleType) -> Iterator[None]:
         exchange = _is_candidate(client, request) and _exchange(request, await request.aread())
         if not exchange:
             return await real_asend(client, request, **options)
+        if exchange.is_live:
+            with exchange.reaching(request.headers):
+                response = await real_asend(client, request, **options)
+            exchange.record(response.status_code, await response.aread())
+            return response
         for hook in client.event_hooks["request"]:
             await hook(request)
         response = _response(httpx, request, exchange.answer())

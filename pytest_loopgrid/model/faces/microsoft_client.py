@@ -1,6 +1,8 @@
 """The script as a Microsoft Agent Framework chat client."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -38,58 +40,60 @@ class ScriptedChatClient(
     def __init__(self, script: Model) -> None:
         super().__init__()
         self.model = "scripted"
-        self._script = lambda: stage.current(script)  # a function, so that copies of the client share the script
+        self._script: Callable[[], Model] = lambda: stage.current(script)  # a function, so that deep copies share it
 
     def _inner_get_response(
         self, *, messages: Sequence[FrameworkMessage], stream: bool, options: Mapping[str, Any], **kwargs: Any
     ) -> Any:
-        if stream:
-            updates = self._stream(messages, options)
-            return self._build_response_stream(updates, response_format=options.get("response_format"))
-        return self._respond(messages, options)
+        return play(self, self._script(), messages, stream, options)
 
-    async def _respond(self, messages: Sequence[FrameworkMessage], options: Mapping[str, Any]) -> ChatResponse[Any]:
-        answer = self._ask(messages, options)
-        text = [Content.from_text(answer.text)] if answer.text else []
-        return ChatResponse(
-            messages=FrameworkMessage("assistant", [*text, *_calls(answer)]),
-            response_id=chat_completions.completion_id(answer),
-            model=self.model,
-            finish_reason=FinishReason(answer.finish_reason),
-            usage_details=_usage(answer),
-            response_format=options.get("response_format"),
-        )
 
-    async def _stream(
-        self, messages: Sequence[FrameworkMessage], options: Mapping[str, Any]
-    ) -> AsyncIterator[ChatResponseUpdate]:
-        answer = self._ask(messages, options)
-        name = chat_completions.completion_id(answer)
-        for content in *map(Content.from_text, pieces(answer.text)), *_calls(answer):
-            yield ChatResponseUpdate(contents=[content], role="assistant", response_id=name, message_id=name)
-        yield ChatResponseUpdate(
-            contents=[Content.from_usage(_usage(answer))],
-            response_id=name,
-            message_id=name,
-            model=self.model,
-            finish_reason=FinishReason(answer.finish_reason),
-        )
+def play(
+    client: Any, model: Model, messages: Sequence[FrameworkMessage], stream: bool, options: Mapping[str, Any]
+) -> Any:
+    """What any chat client's `_inner_get_response` returns."""
+    request, name, shape = _request(messages, options), getattr(client, "model", None), options.get("response_format")
+    if stream:
+        return client._build_response_stream(_stream(model, request, name), response_format=shape)
+    return _respond(model, request, name, shape)
 
-    def _ask(self, messages: Sequence[FrameworkMessage], options: Mapping[str, Any]) -> Answer:
-        model = self._script()
-        answer = model.respond(_request(messages, options))
-        if answer.status:
-            cause = provider_error(answer)
-            error = ChatClientException(f"The service failed to complete the prompt: {cause}", inner_exception=cause)
-            raise model.injected(error) from cause
-        return answer
+
+async def _respond(model: Model, request: ModelRequest, name: str | None, shape: Any) -> ChatResponse[Any]:
+    answer = _ask(model, request)
+    text = [Content.from_text(answer.text)] if answer.text else []
+    return ChatResponse(
+        messages=FrameworkMessage("assistant", [*text, *_calls(answer)]),
+        response_id=chat_completions.completion_id(answer),
+        model=name,
+        finish_reason=FinishReason(answer.finish_reason),
+        usage_details=_usage(answer),
+        response_format=shape,
+    )
+
+
+async def _stream(model: Model, request: ModelRequest, name: str | None) -> AsyncIterator[ChatResponseUpdate]:
+    answer = _ask(model, request)
+    id = chat_completions.completion_id(answer)
+    update = partial(ChatResponseUpdate, role="assistant", response_id=id, message_id=id, model=name)
+    for content in *map(Content.from_text, pieces(answer.text)), *_calls(answer):
+        yield update(contents=[content])
+    yield update(contents=[Content.from_usage(_usage(answer))], finish_reason=FinishReason(answer.finish_reason))
+
+
+def _ask(model: Model, request: ModelRequest) -> Answer:
+    answer = model.respond(replace(request, agent=stage.asker.get()))
+    if answer.status:
+        cause = provider_error(answer)
+        error = ChatClientException(f"The service failed to complete the prompt: {cause}", inner_exception=cause)
+        raise model.injected(error) from cause
+    return answer
 
 
 def _request(messages: Sequence[FrameworkMessage], options: Mapping[str, Any]) -> ModelRequest:
     instructions = [Message("system", options["instructions"])] if options.get("instructions") else []
     told = chat_completions.joined([*instructions, *(part for message in messages for part in _read(message))])
     tools = (tool if isinstance(tool, Mapping) else {"name": tool.name} for tool in options.get("tools") or ())
-    return ModelRequest(told, chat_completions.read_tools(tools), stage.asker.get())
+    return ModelRequest(told, chat_completions.read_tools(tools))
 
 
 def _read(message: FrameworkMessage) -> Iterator[Message]:
@@ -97,7 +101,7 @@ def _read(message: FrameworkMessage) -> Iterator[Message]:
         read_call(each.name or "", each.arguments) for each in message.contents if each.type == "function_call"
     )
     if message.text or calls:
-        yield Message(chat_completions.read_message({"role": message.role}).role, message.text, calls)
+        yield Message(chat_completions.read_role(message.role), message.text, calls)
     for content in message.contents:
         if content.type == "function_result":
             yield Message("tool", "" if content.result is None else str(content.result))

@@ -1,12 +1,15 @@
-"""Make the OpenAI SDK's clients cheap to build, and mark the errors that a script injects through them."""
+"""Make the OpenAI SDK's clients cheap to build, free of sign-ins, and frank about the errors that a script injects."""
 
+from asyncio import sleep
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
+from inspect import iscoroutinefunction
 from types import ModuleType
 from typing import Any
 
 from pytest_loopgrid.frameworks import private
+from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.model import stage
 from pytest_loopgrid.model.faces.wire import INJECTED
 from pytest_loopgrid.patching import patched
@@ -25,10 +28,27 @@ def intercepted(openai: ModuleType) -> Iterator[None]:
 
     with (
         patched(base, "_make_status_error_from_response", make_marked_error),
+        _signed_in(openai.OpenAI, "_refresh_api_key"),
+        _signed_in(openai.AsyncOpenAI, "_refresh_api_key"),
+        _signed_in(openai.AzureOpenAI, "_get_azure_ad_token"),
+        _signed_in(openai.AsyncAzureOpenAI, "_get_azure_ad_token"),
         _deferring(openai.DefaultHttpxClient),
         _deferring(openai.DefaultAsyncHttpxClient),
     ):
         yield
+
+
+def _signed_in(client_class: type, name: str) -> AbstractContextManager[None]:
+    """A token provider, such as an Azure credential, would run `az` or call a sign-in service before each request."""
+    sign_in = private(client_class, name)
+
+    def token(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if stage.current().recorder:
+            return sign_in(client, *args, **kwargs)
+        client.api_key = client.api_key or DUMMY_KEY
+        return sleep(0, DUMMY_KEY) if iscoroutinefunction(sign_in) else DUMMY_KEY
+
+    return patched(client_class, name, token)
 
 
 def _deferring(client_class: type) -> AbstractContextManager[None]:

@@ -93,7 +93,7 @@ def _output(answer: Answer) -> list[Json]:
 
 
 def _events(response: Json) -> Iterator[tuple[str, dict[str, Any]]]:
-    begun = {**response, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**response, "status": "in_progress", "output": [], "usage": None}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     for index, item in enumerate(response["output"]):

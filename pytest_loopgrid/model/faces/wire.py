@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Self
 
+from pytest_loopgrid.isolation import network
 from pytest_loopgrid.model import react, stage
 from pytest_loopgrid.model.faces import chat_completions, responses
 from pytest_loopgrid.model.faces.chat_completions import Json
@@ -42,7 +44,8 @@ class Exchange:
     """One HTTP request to a model. `api` is None for one that the script cannot answer, such as an embedding."""
 
     model: Model
-    place: str
+    host: str
+    path: str
     api: str | None
     body: Json
 
@@ -55,9 +58,34 @@ class Exchange:
         if not (isinstance(body, dict) and (match := _MODEL_PATH.search(path))):
             return None
         is_chat = match["api"] == "chat/completions" and "messages" in body
-        if is_chat or match[0].startswith(":") or ("model" in body and body.keys() & _CONTENT_KEYS):
-            return cls(stage.current(), host + path, match["api"], body)
-        return None
+        if not (is_chat or match[0].startswith(":") or ("model" in body and body.keys() & _CONTENT_KEYS)):
+            return None
+        if not match["api"] and network.is_allowed(host):
+            return None
+        return cls(stage.current(), host, path, match["api"], body)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it goes to the real model, to be recorded."""
+        return bool(self.model.recorder and (self.api or stage.relaying.get()))
+
+    def reaching(self, headers: Mapping[str, str]) -> AbstractContextManager[None]:
+        assert self.model.recorder
+        return self.model.recorder.reaching(self.host, headers)
+
+    def record(self, status: int, content: bytes) -> None:
+        """Errors are left out: the SDK tries again after most, and a replay should not depend on that."""
+        if status != 200 or stage.relaying.get():
+            return
+        request = self.request()
+        streamed = re.findall(rb"^data: ?(\{.*)", content, re.MULTILINE)
+        try:
+            parts = [json.loads(part) for part in streamed or [content]]
+            reply = self._remember(parts) if self.api == "responses" else chat_completions.read_reply(parts)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            self.model.unscripted(f"the reply from {self.host}{self.path} could not be recorded: {error!r}")
+        else:
+            self.model.heard(request, reply)
 
     def answer(self) -> Sent:
         try:
@@ -80,7 +108,10 @@ class Exchange:
 
     def request(self) -> ModelRequest:
         if not self.api:
-            raise self.model.unscripted(f"the app asked a model at {self.place}, which a script cannot answer")
+            raise self.model.unscripted(
+                f"the app asked a model at {self.host}{self.path}, which a script cannot answer. "
+                f'To let such requests through, use @pytest.mark.loopgrid(allow_hosts=["{self.host}"]).'
+            )
         try:
             if self.api == "responses":
                 messages = responses.read_instructions(self.body) + self._conversation()
@@ -88,14 +119,10 @@ class Exchange:
                 messages = chat_completions.read_messages(self.body)
             tools = chat_completions.read_tools(self.body.get("tools"))
         except (AttributeError, KeyError, TypeError) as error:
-            raise self.model.unscripted(f"the app sent a malformed request to {self.place}: {error!r}") from error
+            raise self.model.unscripted(
+                f"the app sent a malformed request to {self.host}{self.path}: {error!r}"
+            ) from error
         return react.read_request(ModelRequest(messages, tools, stage.asker.get()))
-
-    def read_reply(self, content: str) -> Reply:
-        """What the real provider answered."""
-        streamed = re.findall(r"^data: ?(\{.*)", content, re.MULTILINE)
-        parts = [json.loads(part) for part in streamed or [content]]
-        return self._remember(parts) if self.api == "responses" else chat_completions.read_reply(parts)
 
     def _conversation(self) -> tuple[Message, ...]:
         earlier = self.model.conversations.get(responses.continues(self.body), ())
