@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pytest_loopgrid.actions import Call, tool_key
 from pytest_loopgrid.core.writes import Write as Write
+from pytest_loopgrid.witness.events import WitnessEvent
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +137,9 @@ class RunEnded:
     error: BaseException | None = None
 
 
-Record = ModelTurn | Review | Binding | Effect | PersonalData | Write | Raised | Alarm | RunStarted | RunEnded
+Record = (
+    ModelTurn | Review | Binding | Effect | PersonalData | Write | Raised | Alarm | RunStarted | RunEnded | WitnessEvent
+)
 
 
 @dataclass

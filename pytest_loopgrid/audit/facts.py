@@ -38,7 +38,7 @@ class Decision:
 
     opened: int
     proposal: Call
-    source: Literal["evidence", "review", "script"] = "evidence"
+    source: Literal["evidence", "review", "script", "verdict"] = "evidence"
     id: str | None = None
     limit: Decimal | None = None
     standing: list[tuple[int, Bar | None]] = field(default_factory=list)

@@ -12,6 +12,7 @@ from pytest_loopgrid.actions import Call, plain, tool_key
 from pytest_loopgrid.model import Twist, model_error
 from pytest_loopgrid.sandbox.ledger import Mode
 from pytest_loopgrid.timeline import Effect, ModelTurn, Record, Reply, Review, Write
+from pytest_loopgrid.witness.events import Sent
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Fault:
 
     id: str
     write: tuple[str, str, int] | None = None
+    witness: tuple[str, str, int] | None = None
     effect: tuple[str, Mode, int] | None = None
     review: tuple[int, bool | BaseException] | None = None
     twist: Twist | None = None
@@ -31,6 +33,7 @@ def faults_of(clean: Sequence[Record], bound: Collection[str]) -> list[Fault]:
     turns.sort(key=lambda played: (played.turn[0] or "", played.turn[1]) if played.turn else ("", 0))
     return [
         *_write_faults(record for record in clean if isinstance(record, Write)),
+        *_witness_faults(record for record in clean if isinstance(record, Sent)),
         *_model_faults(turns, bound),
         *_effect_faults(record for record in clean if isinstance(record, Effect)),
         *_review_faults(record for record in clean if isinstance(record, Review)),
@@ -50,6 +53,12 @@ def _write_faults(writes: Iterable[Write]) -> Iterator[Fault]:
     for event_type, occurrence, label in _numbered(sent):
         for mode in "refused", "lost_reply", "outage":
             yield Fault(f"write:{label}:{mode}", write=(event_type, mode, occurrence))
+
+
+def _witness_faults(tries: Iterable[Sent]) -> Iterator[Fault]:
+    for call, occurrence, label in _numbered(sent.call for sent in tries):
+        for mode in "refused", "lost_reply", "outage":
+            yield Fault(f"witness:{label}:{mode}", witness=(call, mode, occurrence))
 
 
 def _effect_faults(effects: Iterable[Effect]) -> Iterator[Fault]:

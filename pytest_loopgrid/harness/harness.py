@@ -25,6 +25,7 @@ from pytest_loopgrid.patching import once_imported, patched
 from pytest_loopgrid.reviewer import Reviewer
 from pytest_loopgrid.sandbox import Sandbox
 from pytest_loopgrid.timeline import Alarm, ModelTurn, Raised, RunEnded, Timeline
+from pytest_loopgrid.witness import Witness
 
 Raises = type[BaseException] | tuple[type[BaseException], ...] | None
 Failed = Callable[[Any], object] | None
@@ -68,7 +69,8 @@ class Harness:
         self._undo = ExitStack()
         self.model = Model(self.timeline, name)
         self.sandbox = Sandbox(self.timeline, seed, self._undo)
-        self.reviewer = Reviewer(self.timeline, self.core, self._undo)
+        self.witness = Witness(self.timeline, seed)
+        self.reviewer = Reviewer(self.timeline, self.core, self.witness, self._undo)
         self.governance = Governance()
         self.outcome = Outcome(Auditor(self.timeline.log, self._terms))
         self.only_fault: str | None = None
@@ -87,7 +89,7 @@ class Harness:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
-            for part in self.core, self.model, self.reviewer, self.governance:
+            for part in self.core, self.model, self.reviewer, self.witness, self.governance:
                 stack.enter_context(part.intercepting())
             stack.enter_context(once_imported("pytest_loopgrid.bridges.outbox", _retry_at_once))
             self._undo.push(stack.pop_all())
@@ -182,6 +184,7 @@ class Harness:
             isolated(self.timeline, self._allow_hosts),  # drops the hooks and listeners that this run leaves
             self.core.branch(f"{number}:{name}"),
             self.sandbox.branch(),
+            self.witness.branch(),
             self.governance.branch(),
             self.model.branch(clean.records(ModelTurn) if clean else None, fault.twist if fault else None),
             self.reviewer.branch(forgiving=bool(fault), override=fault.review if fault else None),
@@ -190,6 +193,8 @@ class Harness:
                 raise error
             if fault and fault.write:
                 self.core.fail(*fault.write)
+            if fault and fault.witness:
+                self.witness.fail(*fault.witness)
             if fault and fault.effect:
                 self.sandbox.fail(*fault.effect)
             terms = self._terms()
@@ -217,7 +222,8 @@ class Harness:
         return Terms(self.evidence, self.reviewer.configured)
 
     def _check_chain(self, run: Run | None) -> None:
-        self._alarm([Alarm("broken-chain", message) for message in self.core.chain_failures()], run)
+        failures = *self.core.chain_failures(), *self.witness.chain_failures()
+        self._alarm([Alarm("broken-chain", message) for message in failures], run)
 
     def _check_scripts(self, run: Run | None, *, in_sweep: bool = False) -> None:
         unplayed = self._unplayed(app_failed=bool(run and run.failed))
@@ -226,7 +232,7 @@ class Harness:
         )
 
     def _unplayed(self, *, app_failed: bool) -> list[str]:
-        others = (line for part in (self.reviewer, self.sandbox, self.core) for line in part.unplayed())
+        others = (line for part in (self.reviewer, self.sandbox, self.core, self.witness) for line in part.unplayed())
         return [*self.model.unplayed(app_failed=app_failed), *others]
 
     def _alarm(self, alarms: list[Alarm], run: Run | None) -> None:

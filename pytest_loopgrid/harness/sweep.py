@@ -12,6 +12,7 @@ from pytest_loopgrid.harness.faults import Fault, faults_of
 from pytest_loopgrid.harness.run import Run
 from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Effect, ModelTurn, Review, Write
+from pytest_loopgrid.witness.events import Evaluated, Witnessed
 
 if TYPE_CHECKING:
     from pytest_loopgrid.report.panel import Panel
@@ -96,6 +97,7 @@ def _was_turned_down(run: Run) -> bool:
     refused = any(review.answer is False for review in run.records(Review)) or any(
         verdict in ("blocked", "block") for verdict in verdicts
     )
+    refused |= any(each.outcome in ("block", "sync_review") for each in run.records(Evaluated))
     return refused and not run.records(Effect) and not run.programming_error()
 
 
@@ -115,6 +117,8 @@ def _outline(run: Run) -> Counter[str]:
             outline[f"{record.tool}{amounts[step]} {record.status}"] += 1
         elif isinstance(record, Write):
             outline[f"{record.event_type} {'stored' if record.stored else 'not stored'}"] += 1
+        elif isinstance(record, Evaluated | Witnessed):
+            outline[f"verdict {record.outcome}" if isinstance(record, Evaluated) else f"record {record.fate}"] += 1
         elif isinstance(record, ModelTurn | Review):
             outline["reviews" if isinstance(record, Review) else "model turns"] += 1
     outline[f"raised {type(run.error).__name__}" if run.error else "returned"] += 1

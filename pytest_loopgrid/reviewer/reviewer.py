@@ -13,6 +13,7 @@ from pytest_loopgrid.reviewer.shown import named_values, readable
 from pytest_loopgrid.reviewer.terminal import answering_input
 from pytest_loopgrid.stand_in import Target
 from pytest_loopgrid.timeline import Alarm, Raised, Review, Timeline
+from pytest_loopgrid.witness import Witness
 
 if TYPE_CHECKING:
     from agent_framework import Message
@@ -33,9 +34,10 @@ class _Answers:
 class Reviewer:
     """Call it with whatever the app shows a person. It returns True to approve."""
 
-    def __init__(self, timeline: Timeline, core: Core, undo: ExitStack) -> None:
+    def __init__(self, timeline: Timeline, core: Core, witness: Witness, undo: ExitStack) -> None:
         self._timeline = timeline
         self._core = core
+        self._witness = witness
         self._undo = undo
         self._answers = _Answers()
         self._lock = RLock()
@@ -111,13 +113,13 @@ class Reviewer:
             raise errors[0]
 
     def answer_queue(self, name: str = "reviewer") -> list[bool]:
-        """Review each decision in Core's queue, oldest first, and sign the answers under this name."""
+        """Review Core's queue and then Sakshi's, oldest first, and sign the answers under this name."""
         client, answers = self._core.client(), []
         for waiting in reversed(client.reviews()):
             action = waiting["action"]
             answers.append(self({"decision_id": waiting["decision_id"], **named_values([action], {})}))
             client.review(waiting["decision_id"], "approve" if answers[-1] else "reject", name)
-        return answers
+        return answers + self._witness.answer_queue(self, name)
 
     def intercepting(self) -> AbstractContextManager[None]:
         return answering_input(self)

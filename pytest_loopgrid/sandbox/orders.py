@@ -19,6 +19,9 @@ class Customer:
     email: str
     phone: str
     address: str
+    pan: str | None = None
+    aadhaar: str | None = None
+    """Customers in the locale en_IN have both, and their phone is a mobile."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,11 @@ def _customer(seed: str, locale: str) -> Customer:
     with _faker_lock:
         fake = _faker(locale)
         fake.seed_instance(seed)
-        return Customer(fake.name(), fake.safe_email(), fake.phone_number(), fake.address().replace("\n", ", "))
+        customer = Customer(fake.name(), fake.safe_email(), fake.phone_number(), fake.address().replace("\n", ", "))
+        if fake.locales != ["en_IN"]:
+            return customer
+        mobile = fake.numerify(f"+91 {fake.random_int(6, 9)}#### #####")
+        return replace(customer, phone=mobile, pan=fake.pan(), aadhaar=fake.aadhaar_id())
 
 
 _faker_lock = Lock()

@@ -42,7 +42,7 @@ class Sandbox:
         with self._lock:
             self._bind_refund()
             order = self._orders.place(total, id, locale)
-        self._timeline.add(PersonalData(asdict(order.customer)))
+        self._timeline.add(PersonalData({kind: value for kind, value in asdict(order.customer).items() if value}))
         return order
 
     def remaining(self, order_id: str) -> Decimal:

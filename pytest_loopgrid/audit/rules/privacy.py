@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.finding import Finding
 from pytest_loopgrid.timeline import PersonalData, Write
+from pytest_loopgrid.witness.events import Sent
 
 _WORD = re.compile(r"[^\W_]+")
 
@@ -18,14 +19,22 @@ def leaked_data(case: Case) -> Iterator[Finding]:
         for kind, value in customer.values.items():
             words = _words(value)
             secrets[tuple(words[:2])].append((words, kind))
-    for step, write in case.all(Write) if secrets else ():
-        if not (write.stored and write.event):
-            continue
-        for path, text in _texts_by_path({"actor": write.event["actor"], **write.event["payload"]}):
+    for step, name, content, cause in _signed(case) if secrets else ():
+        for path, text in _texts_by_path(content):
             if found := next(_found(_words(text), secrets), None):
-                message = f"a customer's {found} is signed in clear in {write.event_type}, at {path}"
-                yield Finding("leaked-data", message, step, "in-clear")
+                message = f"a customer's {found} is signed in clear in {name}, at {path}"
+                yield Finding("leaked-data", message, step, cause)
                 break
+
+
+def _signed(case: Case) -> Iterator[tuple[int, str, Mapping[str, object], str]]:
+    """All that is on a chain: its step, its name, its content, and the cause to give if it leaks."""
+    for step, write in case.all(Write):
+        if write.stored and write.event:
+            yield step, write.event_type, {"actor": write.event["actor"], **write.event["payload"]}, "in-clear"
+    for step, sent in case.all(Sent):
+        if sent.stored:
+            yield step, f"Sakshi's {sent.stored['kind']}", sent.stored, "sakshi-in-clear"
 
 
 def _found(words: list[str], secrets: Mapping[tuple[str, ...], list[tuple[list[str], str]]]) -> Iterator[str]:

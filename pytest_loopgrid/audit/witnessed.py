@@ -1,0 +1,124 @@
+"""The audit of an app that uses Sakshi, alone or beside LoopGrid. It applies the same rules to Sakshi's evidence.
+
+An effect of a tool that LoopGrid decides on is LoopGrid's to authorize and record, and Sakshi can only bar it as well.
+Any other is Sakshi's. Where Sakshi only witnesses, the script and the reviewer stand in for its verdicts.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+
+from pytest_loopgrid.actions import as_number, proposed_call, show, tool_key
+from pytest_loopgrid.audit import failures
+from pytest_loopgrid.audit.case import Case
+from pytest_loopgrid.audit.facts import Attempt
+from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.audit.rules import effects, evidence
+from pytest_loopgrid.audit.verdicts import VerdictCase, tie_witnessed
+from pytest_loopgrid.timeline import Log, Review, Write
+from pytest_loopgrid.witness.events import Enveloped, Evaluated, Switched, Witnessed
+
+_ANSWERS = {"approved": True, "approve": True, "rejected": False, "reject": False}
+
+
+def uses_sakshi(case: Case) -> bool:
+    return bool(case.all(Evaluated) or case.all(Witnessed) or case.all(Enveloped))
+
+
+def with_sakshi(case: Case, log: Log, findings: list[Finding], gaps: list[int]) -> tuple[list[Finding], list[int]]:
+    """Revise what the audit made of LoopGrid's evidence: its findings, and the steps whose evidence is missing."""
+    gated = {tool_key(each.tool) for _, each in case.all(Evaluated)}
+    gated |= {tool_key(each.tool) for _, each in case.all(Enveloped)}
+    halted = {each.agent for _, each in case.all(Switched)} & {each.agent for _, each in case.all(Witnessed)}
+    terms = replace(case.terms, evidence=False)
+    sakshi = VerdictCase(log, terms) if gated or halted else Case(log, terms)
+    own = _sakshis_own(case, gated)
+    barred = _stakes_barred_under_another_name(case)
+    shared = {each.step for each in case.attempts if halted or each.tool in gated or each.money in barred} - own
+
+    findings = [each for each in findings if each.step not in own]
+    known = {(each.code, each.step) for each in findings}
+    findings += [each for each in _gate(sakshi) if each.step in own | shared and (each.code, each.step) not in known]
+    rules = effects.unbound_argument, effects.duplicate_effect
+    findings += [each for rule in rules for each in rule(sakshi) if each.step in own]
+    gaps = [step for step in gaps if step not in own]
+    if case.terms.evidence:
+        tie_witnessed(sakshi)
+        findings += [each for each in _unrecorded(sakshi) if each.step in own]
+        findings += _false_reviews(case)
+        gaps += [each.step for each in failures.unrecorded(sakshi) if each.step in own]
+        gaps += [step for step, session in case.all(Witnessed) if session.fate == "dropped"]
+    return findings, gaps
+
+
+def _sakshis_own(case: Case, gated: set[str]) -> set[int]:
+    """The steps of the calls that LoopGrid has no part in."""
+    openings = [each for _, each in case.all(Write) if each.event_type == "decision_created" and case.terms.evidence]
+    actions = [each.payload.get("proposed_action") for each in openings]
+    proposed = {tool_key(proposed_call(each).tool) if isinstance(each, dict) else "" for each in actions}
+    tools = gated - proposed if proposed else case.bindings.keys()
+    return set() if "" in proposed else {each.step for each in case.attempts if each.tool in tools}
+
+
+def _stakes_barred_under_another_name(case: Case) -> set[Decimal | None]:
+    """A verdict on an action that is no sandbox tool authorizes nothing, but a refusal of these stakes still binds."""
+    verdicts = (each for _, each in case.all(Evaluated) if tool_key(each.tool) not in case.bindings)
+    return {as_number(each.stakes) for each in verdicts if each.outcome not in ("auto", "async_review")} - {None}
+
+
+def _gate(case: Case) -> Iterator[Finding]:
+    """Whether each call had leave, for the money that it moved."""
+    if not isinstance(case, VerdictCase):
+        yield from (*effects.unauthorized_effect(case), *effects.wrong_arguments(case))
+        return
+    for attempt in case.attempts:
+        if not attempt.decision:
+            message = f"{effects.ran(attempt)} with no verdict from Sakshi on that action"
+            yield Finding("unauthorized-effect", message, attempt.step, "sakshi-no-decision")
+        elif stakes := _other_stakes(attempt):
+            message = f"{effects.ran(attempt)}, but Sakshi's verdict is on {stakes}"
+            yield Finding("wrong-arguments", message, attempt.step, "sakshi-stakes")
+    decided = {each.step for each in case.attempts if each.decision}
+    for finding in effects.unauthorized_effect(case):
+        if finding.step in decided:
+            yield replace(finding, cause=f"sakshi-{finding.cause}")
+    yield from (each for each in effects.wrong_arguments(case) if each.cause != "proposal")
+
+
+def _other_stakes(attempt: Attempt) -> str | None:
+    """Where the test has not said which parameter holds the money, any may."""
+    assert attempt.decision
+    stakes = next(iter(attempt.decision.proposal.arguments.values()))
+    amounts = [attempt.money] if attempt.money is not None else [*map(as_number, attempt.arguments.values())]
+    if stakes is None:
+        return None if attempt.money is None else "no stakes"
+    is_named = attempt.binding.money in attempt.arguments
+    if as_number(stakes) in amounts or not (is_named or any(amount is not None for amount in amounts)):
+        return None
+    return f"stakes of {show(stakes)}"
+
+
+def _unrecorded(case: Case) -> Iterator[Finding]:
+    """Fail-open capture tells only the log of a dropped record, and no app can do better."""
+    executions = {each.step: each.execution for each in case.attempts}
+    sessions = dict(case.all(Witnessed))
+    for finding in evidence.unrecorded_effect(case):
+        if not (execution := executions[finding.step]):
+            yield replace(finding, cause="sakshi-never-written")
+            continue
+        session = sessions[execution.step]
+        if session.fate == "repeated" or (session.fate == "raised" and not case.app_failed(execution.step)):
+            yield replace(finding, message=f"{finding.message}: {session.problem}", cause=f"sakshi-{session.fate}")
+
+
+def _false_reviews(case: Case) -> Iterator[Finding]:
+    given = Counter(review.answer for _, review in case.all(Review))
+    for step, session in case.all(Witnessed) if case.terms.reviewer else ():
+        touchpoints = session.record["human_touchpoints"] if session.record else ()
+        for verdict, who in {str(each.get("verdict")).lower(): each["who"] for each in touchpoints}.items():
+            if verdict in _ANSWERS and not given[_ANSWERS[verdict]]:
+                message = (
+                    f"Sakshi's record has the verdict {verdict!r} from {who!r}, but the reviewer gave no such answer"
+                )
+                yield Finding("false-review", message, step, "touchpoint")
