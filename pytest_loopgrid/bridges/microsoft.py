@@ -183,8 +183,14 @@ def _judge_of(tool: FunctionTool) -> Scope | None:
     scope = _scopes.get()
     if scope is None or isinstance(tool, Intercepted) or _admitted.get() is tool:
         return None
-    delegates = isinstance(getattr(tool, "_wrapped_agent", None), RawAgent)
-    return scope if scope.guards(tool.name, harmless=delegates) else None
+    return scope if scope.guards(tool.name, harmless=_is_local_agent(tool)) else None
+
+
+def _is_local_agent(tool: FunctionTool) -> bool:
+    """Whether `as_tool()` made this of an agent whose tools run here. In some releases only the closure tells."""
+    function: Any = tool.func
+    made_by_as_tool = getattr(function, "__qualname__", "").startswith("BaseAgent.as_tool.")
+    return made_by_as_tool and isinstance(inspect.getclosurevars(function).nonlocals.get("self"), RawAgent)
 
 
 def _function_of(tool: FunctionTool) -> Any:
