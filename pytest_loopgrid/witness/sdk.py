@@ -154,6 +154,8 @@ def _close_session(
     error: BaseException | None,
     traceback: TracebackType | None,
 ) -> bool:
+    if not _witnesses:  # the session outlasted its test, whose record must not reach a real platform
+        return False
     if any(step.get("via") == "crewai" for step in session._chain):
         isolation.flush()  # or the closing bracket would be there in some runs and not in others
     omitted = type(error).__name__ if error and session._action else ""

@@ -64,7 +64,7 @@ def _replacement(found: re.Match[str], salt: str, key: str) -> str:
     label = _label(before) or (_label(key) if found[0] == found.string.strip() else None)
     value = "".join(str(int(each)) if each.isdecimal() else each.upper() for each in found[0] if each.isalnum())
     if found["pan"]:
-        kind = "PAN" if label == "PAN" or _is_pan(found, value, label) else None
+        kind = "PAN" if label == "PAN" or _is_pan(found, value) else None
     else:
         kind = "MOBILE" if found["dialled"] else _kind_of_number(found, value, label, before)
     if not kind:
@@ -73,10 +73,10 @@ def _replacement(found: re.Match[str], salt: str, key: str) -> str:
     return f"<{kind}:{sha256(f'{salt}/{kind}/{value}'.encode()).hexdigest()[:16]}>"
 
 
-def _is_pan(found: re.Match[str], value: str, label: str | None) -> bool:
+def _is_pan(found: re.Match[str], value: str) -> bool:
     text, after = found[0], found.string[found.end() : found.end() + 2]
     is_prose = text[-2:] in (" a", " I") and not text.isupper() and after[:1] == " " and after[1:].isalpha()
-    return (value[3] in _HOLDER_TYPES or value == _SPECIMEN_PAN) and not is_prose and label != "other"
+    return (value[3] in _HOLDER_TYPES or value == _SPECIMEN_PAN) and not is_prose
 
 
 def _kind_of_number(found: re.Match[str], digits: str, label: str | None, before: str) -> str | None:
