@@ -99,7 +99,7 @@ def _without_ids(response: object) -> object:
     if not isinstance(response, list):
         return response
     return [
-        {key: value for key, value in part.items() if key not in ("id", "call_id", "toolUseId")}
+        {key: value for key, value in part.items() if key not in ("id", "call_id", "toolUseId", "index")}
         if isinstance(part, dict)
         else part
         for part in response
