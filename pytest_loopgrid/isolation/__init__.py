@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pytest_loopgrid.isolation import crewai_import, environment
+from pytest_loopgrid.isolation import crewai_import, deprecations, environment
 from pytest_loopgrid.isolation.environment import real_keys
 from pytest_loopgrid.patching import once_imported
 
@@ -22,13 +22,14 @@ def prepare(*, hide_keys: bool = True) -> Callable[[], None]:
     with ExitStack() as stack:
         stack.enter_context(environment.for_session(hide_keys))
         stack.enter_context(crewai_import.contained())
+        stack.enter_context(deprecations.hidden())
         return stack.pop_all().close
 
 
 @contextmanager
 def isolated(timeline: "Timeline", allow_hosts: Iterable[str] = ()) -> Iterator[None]:
     """Isolate one test. Where blocks nest, the innermost one's timeline and hosts apply."""
-    from pytest_loopgrid.isolation import network, stdin, swallowed
+    from pytest_loopgrid.isolation import bridge_guards, network, stdin, swallowed
 
     guard = network.Guard(timeline, allow_hosts)
     with (
@@ -37,8 +38,10 @@ def isolated(timeline: "Timeline", allow_hosts: Iterable[str] = ()) -> Iterator[
         stdin.closed(timeline),
         swallowed.recorded_on(timeline),
         crewai_import.contained(),
+        deprecations.hidden(),
         once_imported("crewai", partial(_isolate, "crewai")),
         once_imported("agent_framework", partial(_isolate, "microsoft")),
+        once_imported(bridge_guards.BRIDGE, bridge_guards.scoped),
     ):
         yield
 

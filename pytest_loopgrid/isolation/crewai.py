@@ -9,6 +9,7 @@ from threading import Barrier, BrokenBarrierError
 from types import ModuleType
 from typing import Any
 
+from crewai import Agent
 from crewai.events import ToolUsageErrorEvent
 from crewai.events import crewai_event_bus as bus
 from crewai.events.listeners.tracing import utils as tracing
@@ -44,6 +45,7 @@ def isolated() -> Iterator[None]:
         stack.enter_context(_scopes_restored())
         stack.enter_context(crewai_storage.task_outputs_in_memory())
         stack.enter_context(crewai_callbacks.scoped())
+        stack.enter_context(_executors_dropped())
         if not _depth:
             _stop_tracing(stack)
             _record_swallowed_errors(stack)
@@ -85,6 +87,25 @@ def _scopes_restored() -> Iterator[None]:
         for variable, value in before:
             if variable.get() is not value:
                 variable.set(value)
+
+
+@contextmanager
+def _executors_dropped() -> Iterator[None]:
+    """On its first run an agent copies the model hooks into its executor. An agent built at import would keep them."""
+    create, agents = private(Agent, "create_agent_executor"), []
+
+    @wraps(create)
+    def create_and_note(agent: Agent, *args: Any, **kwargs: Any) -> Any:
+        if agent.agent_executor is None:
+            agents.append(agent)
+        return create(agent, *args, **kwargs)
+
+    try:
+        with replaced(Agent, "create_agent_executor", create_and_note):
+            yield
+    finally:
+        for agent in agents:
+            agent.agent_executor = None
 
 
 def _stop_tracing(stack: ExitStack) -> None:

@@ -134,18 +134,29 @@ def _dotenv_filtered() -> AbstractContextManager[None]:
 
 def _load(values: Mapping[str, str | None], override: bool, caller: FrameType | None) -> bool:
     """Load a .env file without its keys. If only a framework asked for it, keep all of it for `real_keys`."""
-    layer, real = _layers[-1], _real_values()
+    real = _real_values()
     pinned = {name for layer in _layers for name in layer.pinned}
     unasked = caller is not None and caller.f_globals.get("__name__", "").partition(".")[0] in _LOAD_DOTENV_UNASKED
     for name, value in values.items():
         already_set = real.get(name, os.environ.get(name)) is not None
         if value is None or name in pinned or (already_set and not override):
             continue
-        if layer.secret and unasked:
-            layer.real[name] = value
-        elif layer.secret and layer.secret.search(name) and value:
-            layer.real[name] = layer.before[name] = value
-            os.environ[name] = DUMMY_KEY
+        if unasked and _layers[-1].secret:
+            _layers[-1].real[name] = value
         else:
-            os.environ[name] = value
+            _set_for_good(name, value)
     return bool(values)
+
+
+def _set_for_good(name: str, value: str) -> None:
+    """An app loads its settings once, so they outlast the open blocks. Each block still hides what it would have."""
+    visible = value
+    for layer in _layers:
+        is_hidden = bool(value and layer.secret and layer.secret.search(name))
+        if name in layer.before or is_hidden or visible != value:
+            layer.before[name] = visible
+        layer.real.pop(name, None)
+        if is_hidden:
+            layer.real[name] = value
+        visible = DUMMY_KEY if is_hidden else value
+    os.environ[name] = visible

@@ -104,7 +104,8 @@ def _owners(frames: list[FrameType]) -> list["weakref.ref[object]"]:
     for frame in frames:
         code = frame.f_code
         cached_property = frame.f_back is not None and frame.f_back.f_code.co_qualname == "cached_property.__get__"
-        guarded = is_the_apps(frame) and _guard(frame).on_an_object
+        is_bridge = frame.f_globals.get("__name__", "").startswith("pytest_loopgrid.bridges.")
+        guarded = is_bridge or (is_the_apps(frame) and _guard(frame).on_an_object)
         if code.co_varnames[:1] in (("self",), ("cls",)) and (code.co_name == "__init__" or guarded or cached_property):
             owners.append(frame.f_locals.get(code.co_varnames[0]))
     if frames and frames[-1].f_code.co_name == "__init__":  # the test itself built this one
@@ -154,7 +155,7 @@ def _changes(following: list[dis.Instruction]) -> bool:
 
 def _reaches(roots: Iterable[object], target: object) -> bool:
     """Search outwards through the app's own data, nearest first, within a budget."""
-    queue, seen = deque(roots), set()
+    queue, seen = deque(roots), set[int]()
     while queue:
         held = queue.popleft()
         if held is target:

@@ -4,7 +4,7 @@ import errno
 import re
 import socket
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from ipaddress import ip_address
@@ -126,7 +126,13 @@ def _guarded(real: Callable[..., Any], destination: Callable[[tuple[Any, ...]], 
     def method(self: socket.socket, *args: Any) -> Any:
         __tracebackhide__ = True
         if _guards and args and (host := destination(args)) is not None and self.family in _INTERNET:
-            _guards[-1].check(_normal(host))
+            try:
+                _guards[-1].check(_normal(host))
+            except ConnectionRefusedError:
+                if self.type == socket.SOCK_STREAM:
+                    with suppress(OSError):  # httpx ignores a failed write, and would wait for the proxy's reply
+                        self.shutdown(socket.SHUT_RDWR)
+                raise
         return real(self, *args)
 
     return method

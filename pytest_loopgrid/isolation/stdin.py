@@ -42,9 +42,9 @@ class _Unattended(io.TextIOBase):
         self.refuse()
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        if any(frame.f_globals.get("__name__") == "pdb" for frame, _ in traceback.walk_stack(None)):
-            return self._real.readline(size)
-        self.refuse()
+        if not any(frame.f_globals.get("__name__") == "pdb" for frame, _ in traceback.walk_stack(sys._getframe())):
+            self.refuse()
+        return self._real.readline(size)
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         __tracebackhide__ = True

@@ -8,7 +8,8 @@ from types import FrameType
 
 from pytest_loopgrid.timeline import Raised, Timeline
 
-_NOT_THE_APP = {"agent_framework", "crewai", "crewai_core", "opentelemetry", "pydantic", *sys.stdlib_module_names}
+_FRAMEWORKS = {"agent_framework", "crewai", "crewai_core", "opentelemetry", "pydantic", "pytest_loopgrid"}
+_NOT_THE_APP = _FRAMEWORKS | sys.stdlib_module_names
 _timelines: list[Timeline] = []
 
 
@@ -28,5 +29,4 @@ def record(error: BaseException) -> None:
 
 
 def is_the_apps(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__name__", "")
-    return module.partition(".")[0] not in _NOT_THE_APP and not module.startswith("pytest_loopgrid.isolation")
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_APP

@@ -1,0 +1,309 @@
+"""Each `with isolated(...)` block stands for one test."""
+
+import gc
+import sys
+import time
+from importlib import reload
+
+import pytest
+from crewai.events import BaseEventListener, Depends
+from crewai.events import crewai_event_bus as bus
+from crewai.events.base_events import BaseEvent
+from crewai.events.event_context import get_current_parent_id
+from crewai.hooks import (
+    clear_all_global_hooks,
+    get_before_tool_call_hooks,
+    register_before_llm_call_hook,
+    register_before_tool_call_hook,
+    unregister_before_tool_call_hook,
+)
+from crewai.hooks.dispatch import InterceptionPoint, get_hooks, register
+from crewai.tools import tool
+from crews import small_crew
+from loopgrid_crewai import LoopGridCrewAI
+
+from pytest_loopgrid import Harness, call
+from pytest_loopgrid.bridges import crewai as own_bridge
+from pytest_loopgrid.isolation import flush, isolated
+from pytest_loopgrid.timeline import Timeline
+
+PRELUDE = """
+import functools, threading, types
+from crewai.events import crewai_event_bus as bus
+from crewai.events.types.crew_events import CrewTestStartedEvent as Started
+from crewai.hooks import register_before_tool_call_hook
+
+def set_up():
+    register_before_tool_call_hook(lambda context: None)
+    bus.on(Started)(lambda source, event: None)
+"""
+
+ONCE = {
+    "at import": "set_up()\ndef handle(): pass",
+    "cached function": "@functools.cache\ndef handle(): set_up()",
+    "global flag": "done = False\ndef handle():\n global done\n if done: return\n done = True\n set_up()",
+    "flag set afterwards": "done = False\ndef handle():\n global done\n if not done:\n  set_up()\n  done = True",
+    "dictionary": "state = {}\ndef handle():\n if not state.get('done'):\n  set_up()\n  state['done'] = True",
+    "namespace": "state = types.SimpleNamespace(done=False)\ndef handle():\n if state.done: return\n set_up()\n state.done = True",
+    "event": "done = threading.Event()\ndef handle():\n if done.is_set(): return\n done.set()\n set_up()",
+    "closure": "def make():\n done = False\n def handle():\n  nonlocal done\n  if not done:\n   done = True\n   set_up()\n return handle\nhandle = make()",
+    "method": "class Gate:\n done = False\n def install(self):\n  if not self.done:\n   self.done = True\n   set_up()\ngate = Gate()\ndef handle(): gate.install()",
+    "singleton": "class Gate:\n it = None\n @classmethod\n def get(cls):\n  if cls.it is None:\n   cls.it = cls()\n  return cls.it\n def __init__(self): set_up()\nhandle = Gate.get",
+    "cached property": "class App:\n @functools.cached_property\n def gate(self): return set_up()\napp = App()\ndef handle(): app.gate",
+}  # fmt: skip
+EACH_TIME = {
+    "function": "def handle(): set_up()",
+    "with a counter": "calls = 0\ndef handle():\n global calls\n calls += 1\n set_up()",
+    "behind a setting": "CAREFUL = True\ndef handle():\n if CAREFUL: set_up()",
+    "new object": "class Gate:\n def __init__(self): set_up()\ndef handle(): Gate()",
+    "global service": "class Service:\n def handle(self): set_up()\nhandle = Service().handle",
+}
+
+
+class Ping(BaseEvent):
+    type: str = "ping"
+
+
+def a_test():
+    return isolated(Timeline())
+
+
+def count():
+    handlers = (*bus._sync_handlers.values(), *bus._async_handlers.values())
+    return sum(map(len, handlers)) + sum(len(get_hooks(point)) for point in InterceptionPoint)
+
+
+@pytest.fixture
+def added():
+    """How many more hooks and listeners there are than at the start."""
+    with a_test():
+        before = count()
+    return lambda: count() - before
+
+
+def test_what_a_test_adds_goes_with_it(added):
+    class Listener(BaseEventListener):
+        def setup_listeners(self, bus):
+            bus.on(Ping)(lambda source, event: None)
+
+    async def async_listener(source, event): ...
+
+    with a_test():
+        Listener()
+        bus.on(Ping)(async_listener)
+        for point in InterceptionPoint:
+            register(point, print)
+        register_before_tool_call_hook(repr)
+        assert added() == len(InterceptionPoint) + 3
+    assert added() == 0
+
+
+@pytest.mark.parametrize("source", ONCE.values(), ids=ONCE)
+def test_what_the_app_sets_up_once_stays(source, write_app, added):
+    app = write_app(PRELUDE + source)
+    for _ in range(3):
+        with a_test():
+            app().handle()
+            assert added() == 2
+    del sys.modules["some_app"]
+    with a_test():
+        assert added() == 0
+
+
+@pytest.mark.parametrize("source", EACH_TIME.values(), ids=EACH_TIME)
+def test_what_the_app_adds_on_every_call_goes(source, write_app, added):
+    app = write_app(PRELUDE + source)
+    with a_test():
+        app().handle()
+        assert added() == 2
+    assert added() == 0
+
+
+def test_set_up_in_a_sweeps_run_outlasts_the_test(write_app, added):
+    app = write_app(PRELUDE + ONCE["cached function"])
+    with a_test(), a_test():
+        app().handle()
+    assert added() == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "reset"),
+    [
+        ("cached function", lambda app: app.handle.cache_clear()),
+        ("global flag", lambda app: setattr(app, "done", False)),
+        ("method", lambda app: setattr(app, "gate", app.Gate())),
+        ("at import", reload),
+    ],
+)
+def test_set_up_that_is_repeated_replaces_the_earlier_one(kind, reset, write_app, added):
+    app = write_app(PRELUDE + ONCE[kind])
+    for _ in range(3):
+        with a_test():
+            reset(app())
+            app().handle()
+        assert added() == (4 if reset is reload and _ == 0 else 2)
+
+
+def test_each_key_of_a_cache_keeps_its_own(write_app, added):
+    app = write_app(PRELUDE + "@functools.cache\ndef handle(tenant): set_up()")
+    for tenant in "a", "b", "a":
+        with a_test():
+            app().handle(tenant)
+    assert added() == 4
+
+
+def test_what_a_test_removes_comes_back_in_order(added):
+    def first(source, event): ...
+
+    def second(source, event): ...
+
+    with a_test():
+        register_before_tool_call_hook(min)
+        register_before_tool_call_hook(max)
+        bus.on(Ping)(first)
+        bus.on(Ping, depends_on=Depends(first))(second)
+        with a_test():
+            clear_all_global_hooks()
+            bus.off(Ping, second)
+        assert get_before_tool_call_hooks()[-2:] == [min, max]
+        assert second in bus._handler_dependencies[Ping]
+        assert unregister_before_tool_call_hook(min)
+    assert added() == 0
+
+
+def test_every_instance_of_a_crew_class_takes_its_hooks_with_it(write_app, added):
+    app = write_app("""
+        from crewai.hooks import before_tool_call
+        from crewai.project import CrewBase
+
+        @CrewBase
+        class Refunds:
+            @before_tool_call
+            def gate(self, context):
+                return False
+
+        def handle():
+            Refunds()
+    """)
+    with a_test():
+        app().handle()
+        assert added() == 1
+    assert added() == 0
+
+
+def decide(harness, bridge):
+    harness.model.script("Nothing to do.")
+    decision = bridge.start_decision(
+        decision_type="refund",
+        agent={"id": "refunds"},
+        authority={"limit_usd": 100},
+        model={"name": "gpt-4o-mini"},
+        context={"order": "A1"},
+        proposed_action={"tool": "refund"},
+    )["decision_id"]
+    with bridge.decision_context(decision):
+        small_crew().kickoff()
+    return [event["event_type"] for event in harness.core.client().get_decision(decision)["events"]]
+
+
+def test_a_cached_bridge_records_in_every_test(write_app):
+    app = write_app("""
+        import functools
+        from loopgrid_crewai import LoopGridCrewAI
+
+        @functools.cache
+        def cached():
+            return LoopGridCrewAI(base_url="http://127.0.0.1:0")
+
+        def bridge():
+            cached().install()
+            return cached()
+    """)
+    for name in "first", "second":
+        with Harness(name=name) as harness:
+            assert decide(harness, app().bridge()).count("model_completed") == 1
+
+
+def test_a_bridge_that_only_a_fixture_holds_records_for_as_long_as_it_lives(added):
+    bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+    for name in "first", "second":
+        with Harness(name=name) as harness:
+            bridge.install()
+            assert decide(harness, bridge).count("model_completed") == 1
+        assert added() == 0
+    bridge.shutdown()
+    del bridge
+    gc.collect()
+    with a_test():
+        assert added() == 0
+
+
+def test_our_bridge_guards_beyond_the_test_only_if_the_app_keeps_it(write_app):
+    app = write_app("""
+        from pytest_loopgrid.bridges.crewai import LoopGridCrewAI
+
+        bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+
+        def handle():
+            bridge.install(guarded_tools=["kept"])
+    """)
+    with a_test():
+        app().handle()
+        forgotten = own_bridge.LoopGridCrewAI(base_url="http://127.0.0.1:0")
+        forgotten.install(guarded_tools=["forgotten"])
+        assert forgotten in own_bridge.GUARDED
+    with a_test():
+        assert forgotten not in own_bridge.GUARDED
+        assert app().bridge in own_bridge.GUARDED
+    app().bridge.shutdown()
+
+
+def test_an_agent_that_outlives_a_test_does_not_keep_its_model_hooks():
+    crew, seen = None, []
+    for name in "first", "second":
+        with Harness() as harness:
+            harness.model.script("Done.")
+            crew = crew or small_crew()
+            register_before_llm_call_hook(lambda context, name=name: seen.append(name))
+            crew.kickoff()
+    assert seen == ["first", "second"]
+
+
+def test_event_scopes_that_an_interrupted_run_leaves_open_are_closed():
+    class Stop(BaseException):
+        pass
+
+    @tool("stop")
+    def stop() -> str:
+        """Stop."""
+        raise Stop
+
+    with Harness(evidence=False) as harness:
+        harness.model.script(call("stop"))
+        with pytest.raises(Stop):
+            small_crew(stop).kickoff()
+        assert get_current_parent_id() is not None
+    assert get_current_parent_id() is None
+
+
+def test_flush_waits_for_a_plain_listener_beside_an_async_one_and_for_what_it_emits():
+    handled = []
+
+    class Pong(BaseEvent):
+        type: str = "pong"
+
+    async def quick(source, event): ...
+
+    def slow(source, event):
+        time.sleep(0.03)
+        handled.append(event.type)
+        if event.type == "ping":
+            bus.emit(None, Pong())
+
+    with a_test():
+        bus.on(Ping)(quick)
+        bus.on(Ping)(slow)
+        bus.on(Pong)(slow)
+        bus.emit(None, Ping())
+        flush()
+        assert handled == ["ping", "pong"]
