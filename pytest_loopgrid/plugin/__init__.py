@@ -1,0 +1,135 @@
+"""Options, hooks and fixtures. A run that does not use them imports nothing else from the package."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.core import Core
+    from pytest_loopgrid.governance import Governance
+    from pytest_loopgrid.harness import Harness
+    from pytest_loopgrid.model import Model
+    from pytest_loopgrid.reviewer import Reviewer
+    from pytest_loopgrid.sandbox import Sandbox
+    from pytest_loopgrid.witness import Witness
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("loopgrid")
+    group.addoption("--loopgrid-fault", metavar="ID", help="run only this fault in each sweep")
+    group.addoption("--loopgrid-core", metavar="URL", help="use a new workspace on this Core (key: LOOPGRID_API_KEY)")
+    group.addoption(
+        "--loopgrid-bridge", choices=("own", "published"), default="own", help="the built-in agents' bridges"
+    )
+    group.addoption("--loopgrid-report", metavar="DIR", help="save an HTML report and the evidence bundles here")
+    group.addoption("--loopgrid-record", action="store_true", help="ask the app's real model, and save its turns")
+    parser.addini("loopgrid_ignore", "finding codes that fail no test", type="args")
+    parser.addini("loopgrid_evidence", "false for an app that keeps no evidence", type="bool", default=True)
+    parser.addini("loopgrid_allow_hosts", "hosts that the app may reach", type="args")
+    parser.addini("loopgrid_isolate", "isolate before any conftest loads, as -p pytest_loopgrid does", type="bool")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    named = [*early_config.known_args_namespace.plugins, *os.environ.get("PYTEST_PLUGINS", "").split(",")]
+    if "pytest_loopgrid" in named or early_config.getini("loopgrid_isolate"):
+        from pytest_loopgrid.plugin import session
+
+        session.isolate(early_config)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "loopgrid(seed=0, evidence=True, expect=(), ignore=(), allow_hosts=(), core_settings=None): "
+        "settings for the loopgrid fixture",
+    )
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config, option = session.config, session.config.option
+    if option.loopgrid_report and not (hasattr(config, "workerinput") or option.collectonly or option.showfixtures):
+        from pytest_loopgrid.report.artifact import Folder
+
+        try:
+            config.pluginmanager.register(Folder(option.loopgrid_report), "loopgrid-report")
+        except OSError as error:
+            raise pytest.UsageError(f"--loopgrid-report: {error}") from None
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.endswith((".loopgrid.yaml", ".loopgrid.yml")):
+        return None
+    from pytest_loopgrid.scenario.collect import ScenarioFile
+
+    return ScenarioFile.from_parent(parent, path=file_path)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    if tallies := [report.loopgrid for report in reports if hasattr(report, "loopgrid")]:
+        from pytest_loopgrid.plugin import results
+
+        terminalreporter.write_line(results.summary(tallies))
+
+
+@pytest.fixture
+def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
+    """A fresh harness, audited when the test body ends."""
+    from pytest_loopgrid.plugin import opening, results
+
+    with opening.harness_for(request.node) as harness, results.audited(request.node, harness):
+        yield harness
+
+
+@pytest.fixture
+def loopgrid_core(loopgrid: Harness) -> Core:
+    """The harness's in-memory LoopGrid Core."""
+    return loopgrid.core
+
+
+@pytest.fixture
+def loopgrid_model(loopgrid: Harness) -> Model:
+    """The harness's scripted model."""
+    return loopgrid.model
+
+
+@pytest.fixture
+def loopgrid_sandbox(loopgrid: Harness) -> Sandbox:
+    """The harness's payment sandbox."""
+    return loopgrid.sandbox
+
+
+@pytest.fixture
+def loopgrid_reviewer(loopgrid: Harness) -> Reviewer:
+    """The harness's reviewer."""
+    return loopgrid.reviewer
+
+
+@pytest.fixture
+def loopgrid_witness(loopgrid: Harness) -> Witness:
+    """The harness's in-memory Sakshi platform."""
+    return loopgrid.witness
+
+
+@pytest.fixture
+def loopgrid_governance(loopgrid: Harness) -> Governance:
+    """The harness's crew governance folder."""
+    return loopgrid.governance
+
+
+@pytest.fixture
+def loopgrid_crewai_llm(loopgrid: Harness) -> Any:
+    """The harness's script as a CrewAI LLM."""
+    return loopgrid.model.crewai_llm()
+
+
+@pytest.fixture
+def loopgrid_chat_client(loopgrid: Harness) -> Any:
+    """The harness's script as a Microsoft Agent Framework chat client."""
+    return loopgrid.model.chat_client()
