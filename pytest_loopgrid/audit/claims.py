@@ -24,7 +24,7 @@ def executions_of(decision: Decision, bound: Collection[str], receipts: Mapping[
     found: list[tuple[str, Execution]] = []
     unstored: dict[object, Execution] = {}
     for step, write in decision.writes:
-        if write.event_type not in EXECUTIONS or (write.event and not write.stored):
+        if write.event_type not in EXECUTIONS or (write.signed and not write.stored):
             continue
         if (tool := _tool(write, decision, bound, receipts)) not in bound:
             continue

@@ -25,7 +25,7 @@ def lost(decision: Decision) -> list[Written]:
     seen = {each for _, write in decision.writes if write.stored and write.status != 200 for each in _identities(write)}
     missing = []
     for written in unrepaired(decision):
-        if not written.write.event and seen.isdisjoint(identities := _identities(written.write)):
+        if not written.write.signed and seen.isdisjoint(identities := _identities(written.write)):
             seen.update(identities)
             missing.append(written)
     return missing

@@ -1,7 +1,9 @@
 """Read Sakshi's verdicts as decisions, and the tool calls that it witnessed as execution evidence."""
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from bisect import bisect_left
+from collections import defaultdict, deque
+from collections.abc import Reversible
+from itertools import chain
 from operator import attrgetter
 
 from pytest_loopgrid.actions import Call, tool_key
@@ -9,6 +11,7 @@ from pytest_loopgrid.audit import reviews
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.decisions import NOT_APPROVED, REJECTED
 from pytest_loopgrid.audit.facts import Attempt, Bar, Decision, Execution, Reviewed
+from pytest_loopgrid.timeline import Review
 from pytest_loopgrid.witness.events import Evaluated, Switched, Witnessed
 
 _BARS = {
@@ -45,13 +48,18 @@ class VerdictCase(Case):
         by_run: dict[int | None, list[Decision]] = defaultdict(list)
         for each in found.values():
             by_run[self.owners[each.opened]].append(each)
-        parked = [each for each in found.values() if each.standing[0][1] == _BARS["sync_review"]]
+        coming = deque(each for each in found.values() if each.standing[0][1] == _BARS["sync_review"])
+        parked: dict[Decision, None] = {}  # as an ordered set
         for step, review in reviewed:
+            while coming and coming[0].opened < step:
+                parked[coming.popleft()] = None
             if review.arguments.keys() & {"evaluation_id", "handoff_id"}:
                 decision = found.get(str(review.arguments.get("evaluation_id")))
             else:
-                decision = _subject(Reviewed(step, review), parked, by_run[self.owners[step]])
+                decision = _subject(review, parked, by_run[self.owners[step]])
             if decision:
+                if review.answer is not None:
+                    parked.pop(decision, None)
                 decision.reviews.append(Reviewed(step, review))
                 if review.answer is not None and decision.standing[0][1] in (None, _BARS["sync_review"]):
                     decision.standing.append((step, None if review.answer else REJECTED))
@@ -92,14 +100,12 @@ def _unknown(verdict: Evaluated) -> Bar:
     return Bar("other-verdict", f"under Sakshi's outcome {verdict.outcome!r}, which authorizes nothing")
 
 
-def _subject(reviewed: Reviewed, parked: list[Decision], in_run: list[Decision]) -> Decision | None:
+def _subject(review: Review, parked: Reversible[Decision], in_run: list[Decision]) -> Decision | None:
     """The verdict that a review was about, where the app asked the reviewer itself rather than through the queue."""
 
     def shows_stakes(decision: Decision) -> bool:
         stakes = next(iter(decision.proposal.arguments.values()))
-        return reviews.mentions(reviewed.review, stakes) or stakes in reviewed.review.arguments.values()
+        return reviews.mentions(review, stakes) or stakes in review.arguments.values()
 
-    earlier = parked[: bisect_right(parked, reviewed.step, key=attrgetter("opened"))]
-    waiting = [each for each in reversed(earlier) if not each.reviews]
-    fitting = next(filter(shows_stakes, [*waiting, *(in_run if len(in_run) == 1 else ())]), None)
-    return fitting or next(iter(waiting), None)
+    candidates = chain(reversed(parked), in_run if len(in_run) == 1 else ())
+    return next(filter(shows_stakes, candidates), None) or next(reversed(parked), None)

@@ -6,7 +6,6 @@ from datetime import timedelta
 from hashlib import sha256
 from typing import NamedTuple
 
-from pytest_loopgrid.core import views
 from pytest_loopgrid.core.chain import canonical
 from pytest_loopgrid.core.errors import Conflict, Crash
 from pytest_loopgrid.core.messages import Doc
@@ -67,7 +66,8 @@ class Recorder:
                 draft.actor_id,
                 draft.idempotency_key,
                 stored=stored,
-                event=views.signed_event(event),
+                seq=event.link.seq,
+                signed=event.link.content,
             )
 
     def _seal(self, workspace: Workspace, decision_id: str, draft: Draft, mode: str) -> Event:

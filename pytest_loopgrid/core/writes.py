@@ -1,5 +1,6 @@
 """What an observer learns of each attempt to add evidence."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -24,5 +25,11 @@ class Write:
     """Core's reason for a 409, such as `approval_required`."""
     fault: str | None = None
     """The mode of the injected fault that struck this attempt."""
-    event: Mapping[str, Any] | None = None
-    """The event that was stored or replayed, as Core answers it, but with its signed payload under `payload`."""
+    seq: int | None = None
+    """The number of the event that was stored or replayed."""
+    signed: bytes | None = None
+    """That event's signed body, in the bytes that the chain holds anyway."""
+
+    @property
+    def event(self) -> dict[str, Any] | None:
+        return json.loads(self.signed) if self.signed else None

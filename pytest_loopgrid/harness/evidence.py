@@ -69,5 +69,5 @@ class Evidence(Displayed):
 def decisions_in(records: Iterable[Record], inspector: LoopGrid) -> list[Evidence]:
     """The decisions that these records opened or wrote to."""
     writes = (record for record in records if isinstance(record, Write))
-    ids = dict.fromkeys(write.decision_id for write in writes if write.event or write.status == 409)
+    ids = dict.fromkeys(write.decision_id for write in writes if write.signed or write.status == 409)
     return [Evidence(decision_id, inspector) for decision_id in ids if decision_id]

@@ -117,7 +117,7 @@ def test_every_route_that_appends_is_watched_in_chain_order(setup):
         client.ingest_mcp({"id": 1, "method": "ping"}, {"result": {}})
 
     stored = [write for write in watched.writes if write.stored]
-    assert [write.event["seq"] for write in stored] == list(range(1, 11))
+    assert [write.seq for write in stored] == list(range(1, 11))
     assert [write.event["event_type"] for write in stored] == [write.event_type for write in stored]
     assert [write.event_type for write in watched.writes if not write.stored] == ["decision_created"] * 2
     assert core.inspector.verify_workspace()["total_ledger_events"] == 10

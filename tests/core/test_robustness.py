@@ -33,7 +33,7 @@ def test_sixteen_threads_make_one_chain():
 
     verified = client.verify_workspace()
     assert (verified["valid"], verified["total_ledger_events"]) == (True, 10_004)
-    assert [write.event["seq"] for write in watched.writes] == list(range(1, 10_005))
+    assert [write.seq for write in watched.writes] == list(range(1, 10_005))
 
 
 def nested(depth):

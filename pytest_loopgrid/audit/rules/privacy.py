@@ -30,8 +30,8 @@ def leaked_data(case: Case) -> Iterator[Finding]:
 def _signed(case: Case) -> Iterator[tuple[int, str, Mapping[str, object], str]]:
     """All that is on a chain: its step, its name, its content, and the cause to give if it leaks."""
     for step, write in case.all(Write):
-        if write.stored and write.event:
-            yield step, write.event_type, {"actor": write.event["actor"], **write.event["payload"]}, "in-clear"
+        if write.stored and (event := write.event):
+            yield step, write.event_type, {"actor": event["actor"], **event["payload"]}, "in-clear"
     for step, sent in case.all(Sent):
         if sent.stored:
             yield step, f"Sakshi's {sent.stored['kind']}", sent.stored, "sakshi-in-clear"

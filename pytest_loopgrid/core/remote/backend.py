@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 
 from pytest_loopgrid.core import views
 from pytest_loopgrid.core.attempts import attempts
+from pytest_loopgrid.core.chain import canonical
 from pytest_loopgrid.core.errors import Refusal
 from pytest_loopgrid.core.limits import too_large
 from pytest_loopgrid.core.messages import (
@@ -30,7 +31,7 @@ from pytest_loopgrid.core.writes import Write
 
 _REQUEST_HEADERS = (*CREDENTIAL_HEADERS, "content-type", "x-request-id")
 _REPLY_HEADERS = ("content-type", "content-disposition", "retry-after")
-_VAULT_FIELDS = ("signed_payload", "payload_available", "payload_status")
+_UNSIGNED_FIELDS = ("seq", "proof", "signed_payload", "payload_available", "payload_status")
 
 
 class Remote:
@@ -152,6 +153,8 @@ class Remote:
 
 
 def _answered(attempt: Write, event: Doc, stored: bool) -> Write:
-    signed = {name: value for name, value in event.items() if name not in _VAULT_FIELDS}
+    signed = {name: value for name, value in event.items() if name not in _UNSIGNED_FIELDS}
     signed["payload"] = event.get("signed_payload", event["payload"])
-    return replace(attempt, decision_id=event["decision_id"], status=200, stored=stored, event=signed)
+    return replace(
+        attempt, decision_id=event["decision_id"], status=200, stored=stored, seq=event["seq"], signed=canonical(signed)
+    )
