@@ -9,7 +9,9 @@ from typing import Any
 
 import httpx
 
-from pytest_loopgrid.timeline import Timeline
+from pytest_loopgrid.actions import as_number, tool_key
+from pytest_loopgrid.audit.case import all_arguments
+from pytest_loopgrid.timeline import Effect, Timeline
 from pytest_loopgrid.witness.envelopes import agent_id
 from pytest_loopgrid.witness.events import Evaluated, Sent
 from pytest_loopgrid.witness.platform import InvalidError, Json, Platform
@@ -45,6 +47,8 @@ class Front:
     faults: dict[tuple[str, int], str] = field(default_factory=dict)
     """Armed faults, by call and by the number of the try that they strike."""
     outage: bool = False
+    seen: int = 0
+    """How much of the timeline has been searched for payments."""
 
     def copy(self) -> "Front":
         return replace(self, platform=self.platform.copy(), tries=self.tries.copy(), faults=self.faults.copy())
@@ -69,6 +73,7 @@ class Front:
                 if fault in ("refused", "outage"):
                     outcome.problem = "503 (injected)"
                     return _unavailable(request)
+                self._note_payments()
                 length = len(self.platform.chain.links)
                 answer = getattr(self.platform, call)(json.loads(request.content))
                 stored = answer if len(self.platform.chain.links) > length else None
@@ -87,6 +92,18 @@ class Front:
                 self.timeline.add(Sent(call, fault, stored))
                 if call == "evaluate":
                     self.timeline.add(self._evaluated(body, response or {}, stored is not None))
+
+    def review(self, item: str, approved: bool, reviewer: str) -> None:
+        with self.lock:
+            self._note_payments()
+            self.platform.review(item, approved, reviewer)
+
+    def _note_payments(self) -> None:
+        news = self.timeline.records[self.seen :]
+        self.seen += len(news)
+        for effect in (each for each in news if isinstance(each, Effect) and each.status == "paid"):
+            amounts = [as_number(value) for value in all_arguments(effect).values()]
+            self.platform.approvals.spend(tool_key(effect.tool), [*amounts, None])
 
     def _strike(self, call: str) -> str | None:
         self.tries[call] += 1

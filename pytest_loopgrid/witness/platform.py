@@ -8,6 +8,7 @@ from typing import Any
 from pytest_loopgrid.actions import as_number, tool_key
 from pytest_loopgrid.core.chain import Chain, Link, Signer
 from pytest_loopgrid.core.seeded import Clock, Ids
+from pytest_loopgrid.witness.approvals import Approvals, Request
 from pytest_loopgrid.witness.envelopes import Envelope, KillSwitch, Ruling, agent_id
 from pytest_loopgrid.witness.tokens import tokenised
 
@@ -25,14 +26,13 @@ class Platform:
         self.envelopes: dict[tuple[str, str], Envelope] = {}
         self.switches: dict[str, KillSwitch] = {}
         self.queue: dict[str, Json] = {}
+        self.approvals = Approvals()
         self._salt = str(seed)
         self._ids = Ids(seed)
         self._clock = Clock(seed)
         self._by_ref: dict[tuple[str, str], Link] = {}
-        self._parked: dict[str, tuple[object, ...]] = {}
+        self._parked: dict[str, Request] = {}
         """What each evaluation that awaits a review asked for."""
-        self._approved: dict[tuple[object, ...], tuple[str, ...]] = {}
-        """Approved evaluations that no verdict has redeemed yet, by what they asked for."""
 
     def copy(self) -> "Platform":
         twin = copy(self)
@@ -74,10 +74,10 @@ class Platform:
         envelope, switch = self.envelope(agent, action), self.switches.get(agent_id(agent))
         ruling = envelope.rule_on(stakes) if envelope else Ruling("sync_review", "no envelope")
         ruling = switch.tighten(ruling) if switch else ruling
-        asked = agent_id(agent), tool_key(action), stakes, json.dumps(body["client_ref"])
-        redeems = None
-        if ruling.outcome == "sync_review" and (approved := self._approved.get(asked)):
-            ruling, redeems, self._approved[asked] = Ruling("auto", "approved review"), approved[0], approved[1:]
+        tool = tool_key(envelope.tool if envelope else action)
+        asked = Request(tool, stakes, agent_id(agent), json.dumps(body["client_ref"]))
+        redeems = self.approvals.redeem(asked) if ruling.outcome == "sync_review" else None
+        ruling = Ruling("auto", "approved review") if redeems else ruling
         verdict = {
             "outcome": ruling.outcome,
             "matched_rule": ruling.rule,
@@ -103,7 +103,7 @@ class Platform:
         del self.queue[item]
         self._sign("review", {"of": item, "approved": approved, "reviewer": reviewer})
         if (asked := self._parked.pop(item, None)) and approved:
-            self._approved[asked] = (*self._approved.get(asked, ()), item)
+            self.approvals.grant(item, asked)
 
     def _sign(self, kind: str, body: Json) -> Link:
         own = {"kind": kind, "id": self._ids.new(f"{kind}_", 20), "at": self._clock.tick().isoformat()}

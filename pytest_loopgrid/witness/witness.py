@@ -168,8 +168,7 @@ class Witness:
         answers = []
         for item in self.queue if self._started else ():
             answers.append(ask(item))
-            with self._front.lock:
-                self._front.platform.review(item.get("evaluation_id") or item["handoff_id"], answers[-1], name)
+            self._front.review(item.get("evaluation_id") or item["handoff_id"], answers[-1], name)
         return answers
 
     def unplayed(self) -> list[str]:

@@ -136,6 +136,18 @@ def test_an_approval_and_the_verdict_that_redeems_it_allow_one_payment(harness, 
     assert codes(harness) == ["duplicate-effect"]
 
 
+@pytest.mark.parametrize("asks_again", [True, False])
+def test_a_payment_spends_its_own_approval_and_no_other(harness, ask, pay, asks_again):
+    harness.reviewer.approves()
+    for batch in ["A1", "A2"], ["A3"]:
+        assert not any(ask().allowed for _ in batch)
+        harness.reviewer.answer_queue()
+        for order in batch:
+            assert not asks_again or ask().allowed
+            pay(order=order)
+    assert codes(harness) == []
+
+
 def test_a_rejection_binds_although_the_envelope_allows_it(harness, witness, ask, pay):
     witness.envelope("desk", "refund", otherwise="auto")
     harness.reviewer.rejects()
