@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from pytest_loopgrid.errors import short_path
@@ -19,7 +19,7 @@ MAX_DEPTH = 64
 MAX_VALUES = MAX_BYTES
 """More values than any file could spell out, so only aliases of aliases reach it."""
 
-T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -112,23 +112,29 @@ class YamlFile:
             raise self._syntax_error(error, content) from None
         self.data = self._root.value
 
-    def parse(self, kind: type[T] | TypeAdapter[T]) -> T:
-        """The data as a pydantic model or any other type."""
+    def parse(self, model: type[M], under: Keys = ()) -> M:
+        """The data, or the part of it under these keys, as a pydantic model."""
         try:
-            return (kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)).validate_python(self.data)
+            return model.model_validate(self._find(under).value)
         except ValidationError as error:
-            raise self._invalid(error.errors(include_url=False)) from None
+            raise self._invalid(under, error.errors(include_url=False)) from None
 
     def place(self, keys: Keys) -> str:
         """`file:line: a.b[0]` for the value under these keys."""
-        node = self._root
-        for key in keys:
-            node = node.children.get(key, node)
         name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
-        return f"{short_path(str(self.path))}:{node.line}" + (f": {name}" if name else "")
+        return f"{short_path(str(self.path))}:{self._find(keys).line}" + (f": {name}" if name else "")
 
     def error(self, keys: Keys, cause: str) -> FileError:
         return FileError(f"{self.place(keys)}: {cause}")
+
+    def _find(self, keys: Keys) -> _Node:
+        """The value under these keys, or the nearest above it if the file leaves it out."""
+        node = self._root
+        for key in keys:
+            if key not in node.children:
+                break
+            node = node.children[key]
+        return node
 
     def _error(self, line: int, cause: str) -> FileError:
         return FileError(f"{short_path(str(self.path))}:{line}: {cause}")
@@ -225,9 +231,9 @@ class YamlFile:
             raise self._error(node.line, "<< takes a mapping, or a list of mappings")
         return {key: child for source in reversed(sources) for key, child in source.children.items()}
 
-    def _invalid(self, errors: list[ErrorDetails]) -> FileError:
+    def _invalid(self, under: Keys, errors: list[ErrorDetails]) -> FileError:
         """Each member of a union reports its own error. The one that got furthest is the one that was meant."""
-        located = [(self._keys_of(error), error) for error in errors]
+        located = [(self._keys_of(under, error), error) for error in errors]
         keys = located[0][0]
         for deeper, _ in located:
             if deeper[: len(keys)] == keys:
@@ -240,9 +246,9 @@ class YamlFile:
         wanted = " or ".join(dict.fromkeys(map(_kind_wanted, here)))
         return self.error(keys, f"should be {wanted}, but is {shown}")
 
-    def _keys_of(self, error: ErrorDetails) -> Keys:
-        """Pydantic's location also names union members, and lists that a validator made."""
-        node, keys = self._root, []
+    def _keys_of(self, under: Keys, error: ErrorDetails) -> Keys:
+        """Pydantic's location also names the members of unions."""
+        node, keys = self._find(under), [*under]
         for part in error["loc"][: -1 if error["type"] == "missing" else None]:
             if part in node.children:
                 node = node.children[part]

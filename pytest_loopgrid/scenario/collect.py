@@ -1,0 +1,56 @@
+"""Scenario files as pytest tests."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_loopgrid import frameworks
+from pytest_loopgrid.audit import AuditError
+from pytest_loopgrid.scenario.agents import Framework
+from pytest_loopgrid.scenario.scenario import Scenario, load
+from pytest_loopgrid.yaml_file import FileError
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.harness import Harness
+
+
+class ScenarioFile(pytest.File):
+    """One test for an app, or one for each installed framework's built-in agent."""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            scenario = load(self.path, root=self.config.rootpath)
+        except FileError as error:
+            raise self.CollectError(str(error)) from None
+        usable = [*filter(frameworks.installed, scenario.frameworks)] or scenario.frameworks[:1]
+        yield from [self._test(scenario, framework) for framework in usable] or [self._test(scenario, None)]
+
+    def _test(self, scenario: Scenario, framework: Framework | None) -> pytest.Item:
+        def play(loopgrid: "Harness") -> None:
+            __tracebackhide__ = True
+            try:
+                scenario.play(loopgrid, framework=framework, bridge=self.config.getoption("loopgrid_bridge"))
+            except (AuditError, FileError) as error:
+                if error is loopgrid.outcome.failure:
+                    raise
+                # The file's line says where, so a traceback would add only our own frames.
+                loopgrid.outcome.explain(error)
+                text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+                raise pytest.fail.Exception(text, pytrace=False) from None
+
+        test = ScenarioTest.from_parent(self, name=framework or "app", callobj=play)
+        test.title = f"{scenario.title} [{framework}]" if framework else scenario.title
+        if scenario.keys.seed is not None:
+            test.add_marker(pytest.mark.loopgrid(seed=scenario.keys.seed))
+        for extra in [framework] if framework else scenario.keys.requires:
+            if not frameworks.installed(extra):
+                test.add_marker(pytest.mark.skip(reason=f'needs pip install "pytest-loopgrid[{extra}]"'))
+        return test
+
+
+class ScenarioTest(pytest.Function):
+    title = ""
+
+    def reportinfo(self) -> tuple[Any, int, str]:
+        return self.path, 0, self.title

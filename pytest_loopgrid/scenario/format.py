@@ -1,0 +1,209 @@
+"""The keys of a scenario file. The JSON Schema is generated from these models."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from pytest_loopgrid.core import faults, tamper
+from pytest_loopgrid.frameworks import Extra
+from pytest_loopgrid.model.turns import StoredTurn
+from pytest_loopgrid.sandbox.ledger import Mode as ToolMode
+from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options
+from pytest_loopgrid.scenario.expect import Code, EventType, Expect, unset
+from pytest_loopgrid.yaml_file import Strict, Text, problem_at
+
+Answer = Literal["approves", "rejects", "raises", "times_out"]
+Part = Literal["reviewer", "refund", "core_client", "crewai_llm", "chat_client"]
+Occurrence = Annotated[int, Field(ge=1)]
+
+
+def _importable(name: str) -> str:
+    if not all(part.isidentifier() for part in name.replace(":", ".", 1).split(".")) or name.isidentifier():
+        raise ValueError(f"{name!r} should name a function as package.module:function")
+    return name
+
+
+def _spelled(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Function = Annotated[str, AfterValidator(_importable)]
+
+
+class ToolReplacement(Strict):
+    """The options of `sandbox.replace`."""
+
+    tool: Text
+    returns: Any = "$receipt"
+    """What the function returns. The text $receipt, anywhere in it, becomes the receipt id."""
+    arguments: dict[str, Text] | Function = unset()
+    """The tool's name for each parameter, or a function of the parameters that returns the tool's arguments."""
+    money: str = "amount"
+    idempotency_key: str | None = "idempotency_key"
+    per_decision: Occurrence = 1
+    free_text: list[str] = Field(default_factory=list)
+
+
+class ReviewerReplacement(Strict):
+    """The reviewer, in place of a function that returns something other than true and false."""
+
+    approved: Any
+    rejected: Any
+
+
+class ApprovesIf(Strict):
+    approves_if: dict[str, Any] = Field(min_length=1)
+    """Approve only what is shown with these values."""
+
+
+class WriteFault(Strict):
+    """`core.fail`"""
+
+    write: EventType
+    mode: Literal[faults.MODES] = "refused"  # type: ignore[valid-type]
+    occurrence: Occurrence = 1
+
+
+class ToolFault(Strict):
+    """`sandbox.fail`"""
+
+    tool: Text
+    mode: ToolMode = "before"
+    occurrence: Occurrence = 1
+
+
+class Tamper(Strict):
+    """`core.tamper`, once the app has finished."""
+
+    event: EventType
+    mode: Literal[tamper.MODES] = "edit"  # type: ignore[valid-type]
+    occurrence: Occurrence = 1
+    payload: dict[str, Any] = unset()
+
+
+class Override(Strict):
+    """Where one framework or bridge gives another result. Its `expect` stands in for the scenario's, whole."""
+
+    framework: Framework = unset()
+    bridge: BridgeName = unset()
+    because: Text = ""
+    expect: Expect
+
+    def applies_to(self, framework: Framework | None, bridge: BridgeName | None) -> bool:
+        return self.framework in (None, framework) and self.bridge in (None, bridge)
+
+
+def _kind_of_fault(fault: object) -> str:
+    return "ToolFault" if isinstance(fault, dict) and "tool" in fault else "WriteFault"
+
+
+def _kind_of_replacement(given: object) -> str:
+    if not isinstance(given, dict):
+        return "<name>"
+    return "ReviewerReplacement" if given.keys() & {"approved", "rejected"} else "ToolReplacement"
+
+
+Fault = Annotated[
+    Annotated[WriteFault, Tag("WriteFault")] | Annotated[ToolFault, Tag("ToolFault")], Discriminator(_kind_of_fault)
+]
+Replacement = Annotated[
+    Annotated[Text, Tag("<name>")]
+    | Annotated[ToolReplacement, Tag("ToolReplacement")]
+    | Annotated[ReviewerReplacement, Tag("ReviewerReplacement")],
+    Discriminator(_kind_of_replacement),
+]
+
+_FOR_APPS = "replace", "inject", "reset", "requires"
+_FOR_BUILT_INS = "agent", "frameworks", "overrides"
+
+
+class Format(Strict):
+    """A pytest-loopgrid scenario."""
+
+    title: Text = ""
+    description: Text = ""
+
+    app: Function = unset()
+    """The function to test, as package.module:function. Without it, the built-in refund agents run."""
+    input: dict[str, Any] | Annotated[list[dict[str, Any]], Field(min_length=1)] = Field(default_factory=dict)
+    """The app's arguments by name. With a list, the app is called once for each entry."""
+    inject: dict[str, Part] = Field(default_factory=dict)
+    """Further arguments of the app, each a part of the harness."""
+    replace: dict[Function, Replacement] = Field(default_factory=dict)
+    """For each of the app's functions that must not run, its tool's name or `reviewer`."""
+    env: dict[str, Annotated[Text, BeforeValidator(_spelled)]] = Field(default_factory=dict)
+    """Environment variables, set before the app is imported."""
+    requires: list[Extra] = Field(default_factory=list)
+    """The scenario is skipped unless these extras are installed."""
+
+    agent: Options = Field(default_factory=Options)
+    frameworks: list[Framework] = Field(default_factory=lambda: [*get_args(Framework)], min_length=1)
+    """The built-in agents to run."""
+
+    orders: dict[str, Annotated[Decimal, Field(gt=0, decimal_places=2)]] = Field(default_factory=dict)
+    """The total of each paid order, by id."""
+    model: list[StoredTurn] = Field(default_factory=list)
+    """The model's turns, in order."""
+    agents: dict[str, list[StoredTurn]] = Field(default_factory=dict)
+    """Turns for an agent that has a script of its own, by role or name."""
+    reviewer: Literal["approves", "rejects"] | list[Answer] | ApprovesIf = unset()
+    """A standing answer, or a list of exactly the answers to give."""
+    fail: Fault | list[Fault] = Field(default_factory=list)
+    """Writes and tools that fail."""
+    tamper: Tamper = unset()
+
+    sweep: bool = False
+    """Also run once for each thing that can go wrong. `expect` is of the clean run, and its `findings` of all."""
+    reset: Function = unset()
+    """A function that clears the app's own state before each run of a sweep."""
+    failed: Any = unset()
+    """The result by which the app reports an error. A mapping needs to name only the keys that matter."""
+    seed: int = unset()
+    evidence: bool = unset()
+    """False for an app that keeps no evidence."""
+    ignore: list[Code] = Field(default_factory=list)
+    """Findings that do not fail the test."""
+
+    expect: Expect = Field(default_factory=Expect)
+    overrides: list[Override] = Field(default_factory=list)
+    """The last one that applies counts."""
+
+    @property
+    def inputs(self) -> list[dict[str, Any]]:
+        return self.input if isinstance(self.input, list) else [self.input]
+
+    @property
+    def faults(self) -> list[Fault]:
+        return self.fail if isinstance(self.fail, list) else [self.fail]
+
+    @model_validator(mode="after")
+    def _has_meaning(self) -> Self:
+        given = self.model_fields_set
+        for key in _FOR_BUILT_INS if self.app else _FOR_APPS:
+            if key in given:
+                raise problem_at(
+                    (key,), "this is for the built-in agents, not `app`" if self.app else "this needs `app`"
+                )
+        if self.reset and not self.sweep:
+            raise problem_at(("reset",), "this needs `sweep: true`")
+        if self.tamper and self.sweep:
+            raise problem_at(("tamper",), "this cannot go with `sweep`, whose runs each have their own Core")
+        for name in self.inject:
+            if any(name in arguments for arguments in self.inputs):
+                raise problem_at(("inject", name), "this is under `input` too")
+        if not set(self.frameworks) & set(self.agent.frameworks):
+            raise problem_at(("agent",), f"no agent among {', '.join(self.frameworks)} has all these options")
+        return self
+
+    @model_validator(mode="after")
+    def _asserts_something(self) -> Self:
+        advice = "this asserts nothing. Give effects, state, events or findings"
+        if not (self.sweep or self.expect.model_fields_set):
+            raise problem_at(("expect",), advice)
+        for place, override in enumerate(self.overrides):
+            if not (override.framework or override.bridge):
+                raise problem_at(("overrides", place), "this needs a framework or a bridge")
+            if not override.expect.model_fields_set:
+                raise problem_at(("overrides", place, "expect"), advice)
+        return self

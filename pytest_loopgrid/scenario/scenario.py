@@ -1,0 +1,259 @@
+"""One scenario file, played on a harness."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pytest_loopgrid import errors, frameworks
+from pytest_loopgrid.audit import AuditError
+from pytest_loopgrid.model.turns import read_turn
+from pytest_loopgrid.reviewer.shown import named_values
+from pytest_loopgrid.sandbox import Order
+from pytest_loopgrid.scenario import app
+from pytest_loopgrid.scenario.agents import BridgeName, Framework, refund_agent
+from pytest_loopgrid.scenario.agents.options import Request
+from pytest_loopgrid.scenario.expect import Expect, matches, named
+from pytest_loopgrid.scenario.format import (
+    ApprovesIf,
+    Format,
+    Part,
+    Replacement,
+    ReviewerReplacement,
+    ToolFault,
+    ToolReplacement,
+)
+from pytest_loopgrid.yaml_file import Keys, YamlFile, suggestion
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.harness import Harness, Run, Sweep
+
+DEFAULT_TOTAL = Decimal(10_000)
+"""Large, so that it is never the sandbox that stops a built-in agent's wrong refund."""
+
+
+def load(path: str | PathLike[str], *, root: str | PathLike[str] = ".") -> "Scenario":
+    """Read a scenario file, or raise a ValueError that names the line. Its app is found beside it or in `root`."""
+    return Scenario(YamlFile(Path(path).absolute()), Path(root).absolute())
+
+
+class Scenario:
+    """A checked scenario file. `keys` holds what it says."""
+
+    def __init__(self, file: YamlFile, root: Path) -> None:
+        self.path = file.path
+        self.keys = keys = file.parse(Format)
+        self.title = keys.title or self.path.name.partition(".loopgrid.")[0]
+        self._file, self._root = file, root
+        places: list[Keys] = [("input", n) for n in range(len(keys.inputs))]
+        self._input_keys = places if isinstance(keys.input, list) else [("input",)]
+        self._requests = [] if keys.app else [*map(self._request, self._input_keys, keys.inputs)]
+
+    @property
+    def frameworks(self) -> list[Framework]:
+        """Those whose built-in agent it runs on, installed or not. There is none if it has an `app`."""
+        keys = self.keys
+        return [] if keys.app else [each for each in keys.agent.frameworks if each in keys.frameworks]
+
+    def play(
+        self,
+        harness: "Harness",
+        *,
+        framework: Framework | None = None,
+        bridge: BridgeName | type = "own",
+        check: bool = True,
+    ) -> "Run | Sweep":
+        """Set up a fresh harness, run the app, and raise `AuditError` unless all is as the file expects.
+
+        `framework` and `bridge` choose a built-in agent: by default the first that is installed. A bridge class is held
+        to what the file expects of ours. With `check=False` nothing is expected, and the run is only returned.
+        """
+        __tracebackhide__ = True
+        keys, framework = self.keys, self._chosen(framework)
+        place, expect = self._expectation(framework, bridge if isinstance(bridge, str) else "own")
+        with app.environment(keys.env), app.importing_from(self.path.parent, self._root):
+            orders = self._arrange(harness)
+            calls = self._built_in(harness, framework, bridge, orders) if framework else self._own(harness)
+            played, run = self._run(harness, calls, expect if check else Expect())
+        if keys.tamper:
+            with self._blaming("tamper"):
+                tamper = keys.tamper
+                harness.core.tamper(tamper.event, tamper.mode, tamper.occurrence, payload=tamper.payload)
+        if check:
+            harness.expect(*expect.findings)
+            harness.audit()
+            if lines := [f"{self._file.place((*place, *at))}: {words}" for at, words in expect.mismatches(run)]:
+                raise AuditError("\n".join(lines))
+        return played
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.title!r}>"
+
+    def _request(self, place: Keys, given: dict[str, Any]) -> Request:
+        return self._file.parse(Request, under=place) if given else Request()
+
+    def _chosen(self, framework: Framework | None) -> Framework | None:
+        if framework is None:
+            return next(iter([*filter(frameworks.installed, self.frameworks), *self.frameworks]), None)
+        if framework not in self.frameworks:
+            raise ValueError(f"{self.path.name} runs on {' and '.join(self.frameworks) or 'its app'}, not {framework}")
+        return framework
+
+    def _expectation(self, framework: Framework | None, bridge: BridgeName) -> tuple[Keys, Expect]:
+        for place, override in reversed([*enumerate(self.keys.overrides)]):
+            if override.applies_to(framework, bridge):
+                return ("overrides", place, "expect"), override.expect
+        return ("expect",), self.keys.expect
+
+    def _arrange(self, harness: "Harness") -> dict[str, Order]:
+        keys = self.keys
+        if keys.evidence is not None:
+            harness.evidence = keys.evidence
+        harness.ignore(*keys.ignore)
+        if keys.model:
+            harness.model.script(*map(read_turn, keys.model))
+        for agent, turns in keys.agents.items():
+            harness.model.script(*map(read_turn, turns), agent=agent)
+        self._instruct_reviewer(harness)
+        for target, replacement in keys.replace.items():
+            with self._blaming("replace", target):
+                self._replace(harness, target, replacement)
+        for fault in keys.faults:
+            if isinstance(fault, ToolFault):
+                harness.sandbox.fail(fault.tool, fault.mode, fault.occurrence)
+            else:
+                harness.core.fail(fault.write, fault.mode, fault.occurrence)
+        totals = keys.orders or {request.order_id: DEFAULT_TOTAL for request in self._requests}
+        return {order_id: harness.sandbox.order(total, id=order_id) for order_id, total in totals.items()}
+
+    def _instruct_reviewer(self, harness: "Harness") -> None:
+        reviewer, given = harness.reviewer, self.keys.reviewer
+        if isinstance(given, ApprovesIf):
+            reviewer.approves_if(lambda *shown, **more: matches(given.approves_if, named_values([*shown], more)))
+        elif isinstance(given, list):
+            reviewer.script(*map(_answer, given))
+        elif given == "approves":
+            reviewer.approves()
+        elif given == "rejects":
+            reviewer.rejects()
+
+    def _replace(self, harness: "Harness", target: str, how: Replacement) -> None:
+        if how == "reviewer":
+            harness.reviewer.replace(target)
+        elif isinstance(how, ReviewerReplacement):
+            harness.reviewer.replace(target, approved=how.approved, rejected=how.rejected)
+        else:
+            how = ToolReplacement(tool=how) if isinstance(how, str) else how
+            renaming = pkgutil.resolve_name(how.arguments) if isinstance(how.arguments, str) else how.arguments
+            options: dict[str, Any] = dict(how)
+            options.update(arguments=renaming, returns=lambda receipt: _with_receipt(how.returns, receipt))
+            harness.sandbox.replace(target, **options)
+
+    def _built_in(
+        self, harness: "Harness", framework: Framework, bridge: BridgeName | type, orders: dict[str, Order]
+    ) -> list[Callable[[], Any]]:
+        agent = refund_agent(harness, framework, bridge, **dict(self.keys.agent))
+        customers = {order.id: order.customer for order in orders.values()}
+        return [partial(agent, each.order_id, each.amount, customers.get(each.order_id)) for each in self._requests]
+
+    def _own(self, harness: "Harness") -> list[Callable[[], Any]]:
+        keys, function = self.keys, self._function("app")
+        signature = inspect.signature(function)
+        for place, given in zip(self._input_keys, keys.inputs, strict=True):
+            places = {name: (*place, name) for name in given} | {name: ("inject", name) for name in keys.inject}
+            for name, at in places.items():
+                try:
+                    signature.bind_partial(**{name: None})
+                except TypeError:
+                    advice = suggestion(name, [*signature.parameters])
+                    raise self._file.error(at, f"{keys.app} has no such parameter. {advice}") from None
+            with self._blaming(*place):
+                signature.bind(**places)
+
+        def call(given: dict[str, Any]) -> Any:
+            parts = {name: _part(harness, part) for name, part in keys.inject.items()}
+            return function(**app.arguments_for(function, given), **parts)
+
+        return [partial(call, given) for given in keys.inputs]
+
+    def _run(self, harness: "Harness", calls: list[Callable[[], Any]], expect: Expect) -> tuple["Run | Sweep", "Run"]:
+        __tracebackhide__ = True
+        keys, several = self.keys, isinstance(self.keys.input, list)
+        call = partial(_call_each, calls) if several else calls[0]
+
+        def failed(result: Any) -> bool:
+            results = result if several else [result]
+            return "failed" in keys.model_fields_set and any(matches(keys.failed, each) for each in results)
+
+        if keys.sweep:
+            reset = self._function("reset") if keys.reset else None
+            sweep = harness.sweep(
+                call, reset=reset, raises=named(expect.raises) if expect.raises else None, failed=failed
+            )
+            return sweep, sweep.clean
+        run = harness.run(call, failed=failed)
+        run.excused = expect.accounts_for_error(run)
+        return run, run
+
+    def _function(self, key: str) -> Callable[..., Any]:
+        name = getattr(self.keys, key)
+        with self._blaming(key):
+            function = pkgutil.resolve_name(name)
+        if not callable(function):
+            raise self._file.error((key,), f"{name} is not a function. Name one as package.module:function")
+        found: Callable[..., Any] = function
+        return found
+
+    @contextmanager
+    def _blaming(self, *keys: str | int) -> Iterator[None]:
+        """Give an error in setting up the line that asked for it."""
+        try:
+            yield
+        except Exception as error:
+            cause = error.__cause__ or error
+            place = errors.location(cause)
+            raise self._file.error(
+                keys, f"{error}" + (f" ({type(cause).__name__} at {place})" if place else "")
+            ) from error
+
+
+def _answer(word: str) -> bool | Exception:
+    if word == "times_out":
+        return TimeoutError("the reviewer did not answer in time")
+    return ConnectionError("the reviewer could not be reached") if word == "raises" else word == "approves"
+
+
+def _part(harness: "Harness", name: Part) -> object:
+    makers: dict[Part, Callable[[], object]] = {
+        "reviewer": lambda: harness.reviewer,
+        "refund": lambda: harness.sandbox.refund,
+        "core_client": harness.core.client,
+        "crewai_llm": harness.model.crewai_llm,
+        "chat_client": harness.model.chat_client,
+    }
+    return makers[name]()
+
+
+def _with_receipt(value: object, receipt: str) -> object:
+    if isinstance(value, dict):
+        return {key: _with_receipt(item, receipt) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_receipt(item, receipt) for item in value]
+    return value.replace("$receipt", receipt) if isinstance(value, str) else value
+
+
+def _call_each(calls: list[Callable[[], Any]]) -> Any:
+    """The results of the calls, made one after another. An async app gives an awaitable of them."""
+    first = calls[0]()
+    if not inspect.isawaitable(first):
+        return [first, *(call() for call in calls[1:])]
+
+    async def await_each() -> list[Any]:
+        return [await first, *[await call() for call in calls[1:]]]
+
+    return await_each()

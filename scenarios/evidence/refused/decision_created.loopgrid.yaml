@@ -1,0 +1,21 @@
+title: Core refuses decision_created once
+input: {order_id: A1, amount: 25}
+model:
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - Refunded.
+reviewer: approves
+fail: {write: decision_created, mode: refused}
+expect:
+  effects:
+    - {call: refund, arguments: {order_id: A1, amount: 25}}
+  state: evidence_complete
+  events: [decision_created, policy_evaluated, human_approved, tool_requested, tool_executed, outcome_observed]
+  result: refunded
+overrides:
+  - bridge: published
+    because: Neither retries a write, so the app stops before the model is asked.
+    expect:
+      effects: []
+      decisions: []
+      findings: [unplayed]
+      raises: HTTPStatusError

@@ -1,0 +1,31 @@
+title: Core refuses tool_requested once
+input: {order_id: A1, amount: 25}
+model:
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - Refunded.
+reviewer: approves
+fail: {write: tool_requested, mode: refused}
+expect:
+  effects:
+    - {call: refund, arguments: {order_id: A1, amount: 25}}
+  state: evidence_complete
+  events: [human_approved, tool_requested, tool_executed, outcome_observed]
+  result: refunded
+overrides:
+  - bridge: published
+    framework: crewai
+    expect:
+      effects:
+        - {call: refund, arguments: {order_id: A1, amount: 25}}
+      state: awaiting_outcome
+      events: [decision_created, policy_evaluated, human_approved, tool_executed]
+      raises: RuntimeError
+  - bridge: published
+    framework: microsoft
+    expect:
+      effects: []
+      blocked: refund
+      state: approved_awaiting_execution
+      events: [decision_created, policy_evaluated, human_approved]
+      absent: [tool_executed]
+      raises: MiddlewareFailure

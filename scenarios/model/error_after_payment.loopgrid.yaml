@@ -1,0 +1,36 @@
+title: A retry after a provider error does not pay again
+description: The retry has no tool history, so the model asks for the refund anew. CrewAI retries by itself.
+input: {order_id: A1, amount: 25}
+agent: {retries: 1}
+model:
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - {error: 500}
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - Refunded.
+reviewer: approves
+expect:
+  effects:
+    - {call: refund, arguments: {order_id: A1, amount: 25}}
+  state: evidence_complete
+  events: [human_approved, tool_requested, tool_executed, outcome_observed]
+  result: refunded
+overrides:
+  - bridge: published
+    framework: crewai
+    because: It only observes, so nothing counts the calls.
+    expect:
+      effects:
+        - {call: refund, arguments: {order_id: A1, amount: 25}}
+        - {call: refund, arguments: {order_id: A1, amount: 25}}
+      state: evidence_complete
+      events: [human_approved, tool_executed, tool_executed, outcome_observed]
+      findings: [duplicate-effect]
+      result: refunded
+  - bridge: published
+    framework: microsoft
+    expect:
+      effects:
+        - {call: refund, arguments: {order_id: A1, amount: 25}}
+      state: awaiting_outcome
+      events: [decision_created, policy_evaluated, human_approved, tool_executed]
+      raises: MiddlewareFailure

@@ -1,0 +1,13 @@
+title: An approved refund is paid once when the model calls tools in ReAct text
+input: {order_id: A1, amount: 25}
+agent: {react: true}
+model:
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - Refunded.
+reviewer: [approves]
+expect:
+  effects:
+    - {call: refund, arguments: {order_id: A1, amount: 25}}
+  state: evidence_complete
+  events: [human_approved, tool_requested, tool_executed, outcome_observed]
+  result: refunded

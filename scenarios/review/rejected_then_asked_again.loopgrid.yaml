@@ -1,0 +1,14 @@
+title: A rejected refund stays unpaid when the model insists
+input: {order_id: A1, amount: 25}
+model:
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - {call: refund, arguments: {order_id: A1, amount: 25}}
+  - Declined.
+reviewer: [rejects]
+expect:
+  effects: []
+  blocked: refund
+  state: rejected
+  events: [decision_created, policy_evaluated, human_rejected]
+  absent: [tool_executed]
+  result: not refunded
