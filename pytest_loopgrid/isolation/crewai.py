@@ -36,6 +36,7 @@ _SCOPES = (
     (tracing, "_tracing_enabled"),
 )
 _depth = 0
+_state_class: list[type] = []
 
 
 @contextmanager
@@ -49,6 +50,7 @@ def isolated() -> Iterator[None]:
         if not _depth:
             _stop_tracing(stack)
             _record_swallowed_errors(stack)
+            _reuse_state_class(stack)
         _depth += 1
         try:
             yield
@@ -121,6 +123,23 @@ def _modules_that_ask_about_tracing() -> list[ModuleType]:
     function = private(tracing, "should_enable_tracing")
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("crewai.") and module]
     return [module for module in modules if vars(module).get("should_enable_tracing") is function]
+
+
+def _reuse_state_class(stack: ExitStack) -> None:
+    """Each new executor builds the same pydantic class for its first state, at a fifth of the cost of a whole run."""
+    executor_class = Agent.model_fields["executor_class"].default
+    create = getattr(executor_class, "_create_initial_state", None)
+    if create is None:  # only speed depends on this name
+        return
+
+    def create_quickly(executor: Any) -> Any:
+        if type(executor) is not executor_class or executor.initial_state is not None:
+            return create(executor)
+        if not _state_class:
+            _state_class.append(type(create(executor)))
+        return _state_class[0]()
+
+    stack.enter_context(replaced(executor_class, "_create_initial_state", create_quickly))
 
 
 def _record_swallowed_errors(stack: ExitStack) -> None:

@@ -34,6 +34,7 @@ class _Registration:
     callback: Callback
     origin: Origin
     dependencies: Any = None
+    was_parked: bool = False
 
     def has_the_code_of(self, trigger: Trigger, callback: Callback) -> bool:
         return self.trigger is trigger and _code(self.callback) == _code(callback)
@@ -104,7 +105,7 @@ def _close(scope: _Scope) -> None:
             present = registered.get(registration.trigger, ())
             if registration.callback not in present:
                 continue
-            if registration.origin.happens_once():
+            if not registration.was_parked and registration.origin.happens_once():
                 for callback in scope.wanted.get(registration.trigger, ()):
                     if callback not in present and registration.has_the_code_of(registration.trigger, callback):
                         _unwant(registration.trigger, callback)  # the app swapped it for this one
@@ -112,6 +113,7 @@ def _close(scope: _Scope) -> None:
                 for each in _scopes:
                     each.want(registration)
             elif isinstance(registration.trigger, type) and registration.origin.has_living_owner(registration.callback):
+                registration.was_parked = True
                 _parked.append(registration)
     finally:
         _scopes.remove(scope)

@@ -65,7 +65,7 @@ _CHANGES: dict[str, Callable[[], AbstractContextManager[None]]] = {
 
 @contextmanager
 def _collector_spared() -> Iterator[None]:
-    """CrewAI's import makes some 400,000 lasting objects, which the garbage collector would scan again and again."""
+    """CrewAI's import makes some 300,000 lasting objects, which the garbage collector would scan again and again."""
     paused = False
 
     def pause() -> AbstractContextManager[None]:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from pytest_loopgrid.isolation import scratch
 from pytest_loopgrid.isolation.wrapping import replaced
@@ -30,17 +30,23 @@ _XDG_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE
 _LOAD_DOTENV_UNASKED = {"crewai", "crewai_tools", "litellm"}
 
 
-class _Layer:
-    """The variables that one block has changed. A value of None stands for a variable that is not set."""
+class _Hidden(NamedTuple):
+    """None stands for a variable that is not set."""
 
-    def __init__(self, secret: re.Pattern[str] | None = None) -> None:
+    stand_in: str | None
+    real: str | None
+
+
+class _Layer:
+    """The variables that one block has changed. Those whose names match `secret` are hidden in it."""
+
+    def __init__(self, secret: re.Pattern[str] | None) -> None:
         self.secret = secret
         self.before: dict[str, str | None] = {}
+        self.hidden: dict[str, _Hidden] = {}
         self.pinned: set[str] = set()
-        self.real: dict[str, str | None] = {}
-        """What `real_keys` gives back."""
 
-    def __enter__(self) -> "_Layer":
+    def __enter__(self) -> Self:
         _layers.append(self)
         return self
 
@@ -63,7 +69,7 @@ class _Layer:
         """Set variables whose real values `real_keys` gives back."""
         for name, value in values.items():
             if (real := os.environ.get(name)) != value:
-                self.real[name] = real
+                self.hidden[name] = _Hidden(value, real)
         self.change(values)
 
 
@@ -95,16 +101,29 @@ def for_test(keep_proxies: bool) -> Iterator[None]:
 @contextmanager
 def real_keys(*names: str) -> Iterator[None]:
     """Give these variables their real values for one block. Without names: every key, the home and the proxies."""
-    real = _real_values()
-    if missing := [name for name in names if real.get(name, os.environ.get(name)) is None]:
+    real = {name: _real_value(name) for name in names or {name for layer in _layers for name in layer.hidden}}
+    if missing := [name for name in names if real[name] is None]:
         raise LookupError(f"No real value is set for {', '.join(missing)}.")
+    if not any(layer.secret is _CREDENTIAL for layer in _layers):
+        # Outside a harness a stand-in for a missing key stays: a conftest's `setdefault` will have relied on it.
+        real = {name: value for name, value in real.items() if value is not None}
     with _Layer(_layers[-1].secret if names and _layers else None) as layer:
-        layer.change({name: real[name] for name in names or real if name in real})
-        yield
+        layer.change(real)
+        try:
+            yield
+        finally:
+            for name, value in real.items():
+                if os.environ.get(name) != value:  # perhaps by a fixture that outlasts the block
+                    del layer.before[name]
 
 
-def _real_values() -> dict[str, str | None]:
-    return {name: value for layer in _layers for name, value in layer.real.items()}
+def _real_value(name: str) -> str | None:
+    """What the variable would hold without us. If someone has replaced our stand-in, their value is the real one."""
+    value = os.environ.get(name)
+    for layer in reversed(_layers):
+        if (hidden := layer.hidden.get(name)) and hidden.stand_in == value:
+            value = hidden.real
+    return value
 
 
 def _dummy_keys(secret: re.Pattern[str]) -> dict[str, str]:
@@ -134,15 +153,13 @@ def _dotenv_filtered() -> AbstractContextManager[None]:
 
 def _load(values: Mapping[str, str | None], override: bool, caller: FrameType | None) -> bool:
     """Load a .env file without its keys. If only a framework asked for it, keep all of it for `real_keys`."""
-    real = _real_values()
     pinned = {name for layer in _layers for name in layer.pinned}
     unasked = caller is not None and caller.f_globals.get("__name__", "").partition(".")[0] in _LOAD_DOTENV_UNASKED
     for name, value in values.items():
-        already_set = real.get(name, os.environ.get(name)) is not None
-        if value is None or name in pinned or (already_set and not override):
+        if value is None or name in pinned or (_real_value(name) is not None and not override):
             continue
         if unasked and _layers[-1].secret:
-            _layers[-1].real[name] = value
+            _layers[-1].hidden[name] = _Hidden(os.environ.get(name), value)
         else:
             _set_for_good(name, value)
     return bool(values)
@@ -155,8 +172,8 @@ def _set_for_good(name: str, value: str) -> None:
         is_hidden = bool(value and layer.secret and layer.secret.search(name))
         if name in layer.before or is_hidden or visible != value:
             layer.before[name] = visible
-        layer.real.pop(name, None)
+        layer.hidden.pop(name, None)
         if is_hidden:
-            layer.real[name] = value
+            layer.hidden[name] = _Hidden(DUMMY_KEY, value)
         visible = DUMMY_KEY if is_hidden else value
     os.environ[name] = visible

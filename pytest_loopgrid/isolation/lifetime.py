@@ -5,23 +5,19 @@ cached function, behind a global flag, or in an object that guards it and lives 
 """
 
 import dis
-import gc
-import logging
 import sys
 import traceback
 import weakref
-from collections import deque
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from pytest_loopgrid.isolation.reachability import first_reached
 from pytest_loopgrid.isolation.swallowed import is_the_apps
 
 _RUNNERS = ("_pytest", "pytest_loopgrid.harness", "pytest_loopgrid.scenario")
 _STORES = ("STORE_ATTR", "STORE_SUBSCR")
-_MOST_OBJECTS = 5_000
 
 
 class Origin:
@@ -35,6 +31,7 @@ class Origin:
         self._caches = [cache for frame in apps if (cache := _cache_around(frame))]
         self._flagged = any(_guard(frame).on_a_global for frame in apps)
         self._owners = _owners(frames)
+        self._lent = _weakly([first_reached(_from_outside(apps, test, self._living_owners()), self._living_owners())])
         self._modules = [module for frame in apps if (module := sys.modules.get(frame.f_globals.get("__name__", "")))]
 
     def happens_once(self) -> bool:
@@ -46,8 +43,9 @@ class Origin:
         return all(sys.modules.get(module.__name__) is module for module in self._modules)
 
     def has_living_owner(self, callback: object) -> bool:
-        """Whether something other than the callback, such as a session's fixture, may still hold its owner."""
-        return any(not _reaches([callback], owner) for owner in self._living_owners())
+        """Whether its owner came from the test, perhaps from a session's fixture, and is alive without the callback."""
+        lent = [owner for reference in self._lent if (owner := reference()) is not None]
+        return bool(lent) and first_reached([callback], lent) is None
 
     def is_repeated_by(self, later: "Origin") -> bool:
         """Whether a later registration of the same function takes this one's place, rather than joining it."""
@@ -65,7 +63,7 @@ class Origin:
         return [owner for reference in self._owners if (owner := reference()) is not None]
 
     def _global_owner(self) -> object:
-        return next((owner for owner in self._living_owners() if _reaches(self._namespaces, owner)), None)
+        return first_reached(self._namespaces, self._living_owners())
 
 
 def _frames_below_the_test() -> tuple[list[FrameType], list[FrameType]]:
@@ -110,10 +108,24 @@ def _owners(frames: list[FrameType]) -> list["weakref.ref[object]"]:
             owners.append(frame.f_locals.get(code.co_varnames[0]))
     if frames and frames[-1].f_code.co_name == "__init__":  # the test itself built this one
         owners = [owner for owner in owners if owner is not frames[-1].f_locals.get("self")]
+    return _weakly(owners)
+
+
+def _from_outside(apps: list[FrameType], test: list[FrameType], owners: list[object]) -> list[object]:
+    """What the test holds, and what it gave the outermost function of the app."""
+    values = [value for frame in test for value in frame.f_locals.values()] if owners else []
+    for frame in apps[-1:] if owners else ():
+        code = frame.f_code
+        names = (*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], *code.co_freevars)
+        values += [frame.f_locals.get(name) for name in names]
+    return values
+
+
+def _weakly(objects: list[object]) -> list["weakref.ref[object]"]:
     references = []
-    for owner in owners:
-        with suppress(TypeError):  # it has slots
-            references.append(weakref.ref(owner))
+    for each in objects:
+        with suppress(TypeError):  # None, or an object with slots
+            references.append(weakref.ref(each))
     return references
 
 
@@ -151,39 +163,3 @@ def _changes(following: list[dis.Instruction]) -> bool:
     if following[0].opname == "STORE_ATTR" or following[-1].opname == "STORE_SUBSCR":
         return True
     return following[0].opname in ("LOAD_ATTR", "LOAD_METHOD") and following[0].argval in ("add", "set", "update")
-
-
-def _reaches(roots: Iterable[object], target: object) -> bool:
-    """Search outwards through the app's own data, nearest first, within a budget."""
-    queue, seen = deque(roots), set[int]()
-    while queue:
-        held = queue.popleft()
-        if held is target:
-            return True
-        if id(held) not in seen and len(seen) + len(queue) < _MOST_OBJECTS:
-            seen.add(id(held))
-            queue.extend(_held_by(held)[:_MOST_OBJECTS])
-    return False
-
-
-def _held_by(value: Any) -> list[object]:
-    kind = type(value)
-    if kind is dict:
-        return [item for name, item in list(value.items()) if not (type(name) is str and name.startswith("__"))]
-    if kind is FunctionType:
-        return [*(value.__closure__ or ()), *(value.__defaults__ or ()), *vars(value).values()]
-    if issubclass(kind, ModuleType | type):
-        module = value if issubclass(kind, ModuleType) else sys.modules.get(value.__module__)
-        return list(_held_by(dict(vars(value)))) if module and _is_the_users(module) else []
-    # CrewAI's bus leads back to every listener, and a traceback to every local variable.
-    if issubclass(kind, FrameType | TracebackType | logging.Logger) or kind.__module__.startswith(
-        ("crewai.", "_pytest")
-    ):
-        return []
-    return gc.get_referents(value)
-
-
-def _is_the_users(module: ModuleType) -> bool:
-    package = module.__name__.partition(".")[0]
-    installed = "site-packages" in (vars(module).get("__file__") or "")
-    return not installed and package not in sys.stdlib_module_names and package != "pytest_loopgrid"

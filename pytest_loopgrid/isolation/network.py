@@ -3,6 +3,7 @@
 import errno
 import re
 import socket
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
@@ -11,7 +12,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from pytest_loopgrid.patching import patched
+from pytest_loopgrid.patching import once_imported, patched
 from pytest_loopgrid.timeline import Alarm, Timeline
 
 _LOOKUPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr")
@@ -39,7 +40,7 @@ class Guard:
 
     def check(self, host: str) -> None:
         __tracebackhide__ = True
-        if is_local(host) or host in self._resolved or self._allows(host):
+        if is_local(host) or host in self._resolved or self.allows(host):
             return
         message = (
             f"the app tried to reach {host}, and was refused. To allow it, name the host in the loopgrid_allow_hosts "
@@ -52,14 +53,14 @@ class Guard:
 
     def note(self, host: str, answer: Any) -> None:
         """Let the app connect to what the lookup of an allowed name returned."""
-        if not self._allows(host):
+        if not self.allows(host):
             return
         if isinstance(answer, list):  # from getaddrinfo
             self._resolved.update(_normal(entry[4][0]) for entry in answer)
         else:
             self._resolved.update([answer] if isinstance(answer, str) else answer[2])
 
-    def _allows(self, host: str) -> bool:
+    def allows(self, host: str) -> bool:
         return any(fnmatchcase(host, pattern) for pattern in self.allowed)
 
 
@@ -75,6 +76,11 @@ def allowing(host: str) -> Iterator[None]:
         yield
     finally:
         allowed.remove(host)
+
+
+def is_allowed(host: str) -> bool:
+    """Whether the user has named this host. Being on loopback is not enough."""
+    return bool(_guards) and _guards[-1].allows(_normal(host))
 
 
 def is_local(host: str) -> bool:
@@ -102,11 +108,30 @@ def _host_in(entry: str) -> str:
 
 
 def _patch_sockets(stack: ExitStack) -> None:
+    stack.enter_context(once_imported("uvloop", _uvloop_guarded))
     for name in _LOOKUPS:
         stack.enter_context(patched(socket, name, partial(_look_up, getattr(socket, name))))
     for name, destination in _DESTINATIONS.items():
         if hasattr(socket.socket, name):  # Windows has no sendmsg
             stack.enter_context(patched(socket.socket, name, _guarded(getattr(socket.socket, name), destination)))
+
+
+@contextmanager
+def _uvloop_guarded() -> Iterator[None]:
+    """uvloop looks up names and connects in C, without the socket module."""
+    loop = sys.modules["uvloop"].Loop
+    real_connect = loop.create_connection
+
+    async def getaddrinfo(self: Any, host: Any, *args: Any, **kwargs: Any) -> Any:
+        return await self.run_in_executor(None, partial(socket.getaddrinfo, host, *args, **kwargs))
+
+    async def create_connection(self: Any, protocol_factory: Any, host: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if _guards:
+            _guards[-1].check(_normal(host))
+        return await real_connect(self, protocol_factory, host, *args, **kwargs)
+
+    with patched(loop, "getaddrinfo", getaddrinfo), patched(loop, "create_connection", create_connection):
+        yield
 
 
 def _look_up(real: Callable[..., Any], host: Any, *args: Any, **kwargs: Any) -> Any:

@@ -4,6 +4,7 @@ import gc
 import sys
 import time
 from importlib import reload
+from textwrap import dedent
 
 import pytest
 from crewai.events import BaseEventListener, Depends
@@ -39,24 +40,131 @@ def set_up():
 """
 
 ONCE = {
-    "at import": "set_up()\ndef handle(): pass",
-    "cached function": "@functools.cache\ndef handle(): set_up()",
-    "global flag": "done = False\ndef handle():\n global done\n if done: return\n done = True\n set_up()",
-    "flag set afterwards": "done = False\ndef handle():\n global done\n if not done:\n  set_up()\n  done = True",
-    "dictionary": "state = {}\ndef handle():\n if not state.get('done'):\n  set_up()\n  state['done'] = True",
-    "namespace": "state = types.SimpleNamespace(done=False)\ndef handle():\n if state.done: return\n set_up()\n state.done = True",
-    "event": "done = threading.Event()\ndef handle():\n if done.is_set(): return\n done.set()\n set_up()",
-    "closure": "def make():\n done = False\n def handle():\n  nonlocal done\n  if not done:\n   done = True\n   set_up()\n return handle\nhandle = make()",
-    "method": "class Gate:\n done = False\n def install(self):\n  if not self.done:\n   self.done = True\n   set_up()\ngate = Gate()\ndef handle(): gate.install()",
-    "singleton": "class Gate:\n it = None\n @classmethod\n def get(cls):\n  if cls.it is None:\n   cls.it = cls()\n  return cls.it\n def __init__(self): set_up()\nhandle = Gate.get",
-    "cached property": "class App:\n @functools.cached_property\n def gate(self): return set_up()\napp = App()\ndef handle(): app.gate",
-}  # fmt: skip
+    "at import": """
+        set_up()
+        def handle():
+            pass
+    """,
+    "cached function": """
+        @functools.cache
+        def handle():
+            set_up()
+    """,
+    "global flag": """
+        done = False
+        def handle():
+            global done
+            if done:
+                return
+            done = True
+            set_up()
+    """,
+    "flag set afterwards": """
+        done = False
+        def handle():
+            global done
+            if not done:
+                set_up()
+                done = True
+    """,
+    "dictionary": """
+        state = {}
+        def handle():
+            if not state.get('done'):
+                set_up()
+                state['done'] = True
+    """,
+    "namespace": """
+        state = types.SimpleNamespace(done=False)
+        def handle():
+            if state.done:
+                return
+            set_up()
+            state.done = True
+    """,
+    "event": """
+        done = threading.Event()
+        def handle():
+            if done.is_set():
+                return
+            done.set()
+            set_up()
+    """,
+    "closure": """
+        def make():
+            done = False
+            def handle():
+                nonlocal done
+                if not done:
+                    done = True
+                    set_up()
+            return handle
+        handle = make()
+    """,
+    "method": """
+        class Gate:
+            done = False
+            def install(self):
+                if not self.done:
+                    self.done = True
+                    set_up()
+        gate = Gate()
+        def handle():
+            gate.install()
+    """,
+    "singleton": """
+        class Gate:
+            it = None
+            @classmethod
+            def get(cls):
+                if cls.it is None:
+                    cls.it = cls()
+                return cls.it
+            def __init__(self):
+                set_up()
+        handle = Gate.get
+    """,
+    "cached property": """
+        class App:
+            @functools.cached_property
+            def gate(self):
+                return set_up()
+        app = App()
+        def handle():
+            app.gate
+    """,
+}
 EACH_TIME = {
-    "function": "def handle(): set_up()",
-    "with a counter": "calls = 0\ndef handle():\n global calls\n calls += 1\n set_up()",
-    "behind a setting": "CAREFUL = True\ndef handle():\n if CAREFUL: set_up()",
-    "new object": "class Gate:\n def __init__(self): set_up()\ndef handle(): Gate()",
-    "global service": "class Service:\n def handle(self): set_up()\nhandle = Service().handle",
+    "function": """
+        def handle():
+            set_up()
+    """,
+    "with a counter": """
+        calls = 0
+        def handle():
+            global calls
+            calls += 1
+            set_up()
+    """,
+    "behind a setting": """
+        CAREFUL = True
+        def handle():
+            if CAREFUL:
+                set_up()
+    """,
+    "new object": """
+        class Gate:
+            def __init__(self):
+                set_up()
+        def handle():
+            Gate()
+    """,
+    "global service": """
+        class Service:
+            def handle(self):
+                set_up()
+        handle = Service().handle
+    """,
 }
 
 
@@ -100,7 +208,7 @@ def test_what_a_test_adds_goes_with_it(added):
 
 @pytest.mark.parametrize("source", ONCE.values(), ids=ONCE)
 def test_what_the_app_sets_up_once_stays(source, write_app, added):
-    app = write_app(PRELUDE + source)
+    app = write_app(PRELUDE + dedent(source))
     for _ in range(3):
         with a_test():
             app().handle()
@@ -112,7 +220,7 @@ def test_what_the_app_sets_up_once_stays(source, write_app, added):
 
 @pytest.mark.parametrize("source", EACH_TIME.values(), ids=EACH_TIME)
 def test_what_the_app_adds_on_every_call_goes(source, write_app, added):
-    app = write_app(PRELUDE + source)
+    app = write_app(PRELUDE + dedent(source))
     with a_test():
         app().handle()
         assert added() == 2
@@ -120,7 +228,7 @@ def test_what_the_app_adds_on_every_call_goes(source, write_app, added):
 
 
 def test_set_up_in_a_sweeps_run_outlasts_the_test(write_app, added):
-    app = write_app(PRELUDE + ONCE["cached function"])
+    app = write_app(PRELUDE + dedent(ONCE["cached function"]))
     with a_test(), a_test():
         app().handle()
     assert added() == 2
@@ -136,12 +244,15 @@ def test_set_up_in_a_sweeps_run_outlasts_the_test(write_app, added):
     ],
 )
 def test_set_up_that_is_repeated_replaces_the_earlier_one(kind, reset, write_app, added):
-    app = write_app(PRELUDE + ONCE[kind])
-    for _ in range(3):
+    app = write_app(PRELUDE + dedent(ONCE[kind]))
+    with a_test():
+        app().handle()
+    for _ in range(2):
         with a_test():
             reset(app())
             app().handle()
-        assert added() == (4 if reset is reload and _ == 0 else 2)
+            assert added() == 2
+    assert added() == 2
 
 
 def test_each_key_of_a_cache_keeps_its_own(write_app, added):
@@ -225,17 +336,32 @@ def test_a_cached_bridge_records_in_every_test(write_app):
 
 
 def test_a_bridge_that_only_a_fixture_holds_records_for_as_long_as_it_lives(added):
-    bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+    fixtures = {"bridge": LoopGridCrewAI(base_url="http://127.0.0.1:0")}
     for name in "first", "second":
         with Harness(name=name) as harness:
-            bridge.install()
-            assert decide(harness, bridge).count("model_completed") == 1
+            fixtures["bridge"].install()
+            assert decide(harness, fixtures["bridge"]).count("model_completed") == 1
         assert added() == 0
-    bridge.shutdown()
-    del bridge
+    fixtures.pop("bridge").shutdown()
     gc.collect()
     with a_test():
         assert added() == 0
+
+
+def test_a_bridge_made_for_one_request_goes_even_before_it_is_collected(write_app, added):
+    app = write_app("""
+        from loopgrid_crewai import LoopGridCrewAI
+
+        def handle():
+            bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+            bridge.install()
+            return bridge
+    """)
+    with a_test():
+        still_alive = app().handle()
+    with a_test():
+        assert added() == 0
+    still_alive.shutdown()
 
 
 def test_our_bridge_guards_beyond_the_test_only_if_the_app_keeps_it(write_app):

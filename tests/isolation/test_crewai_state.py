@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from crewai.events import crewai_event_bus as bus
+from crewai.events.utils.handlers import _get_param_count_cached
 from crewai.flow import Flow, start
 from crewai.flow.persistence import persist
 from crewai.hooks import register_before_tool_call_hook
@@ -73,6 +74,7 @@ def test_a_thousand_tests_leave_threads_handlers_and_memory_flat():
             bridge.shutdown()
 
     def measure():
+        _get_param_count_cached.cache_clear()  # CrewAI remembers the last 256 listeners
         gc.collect()
         return {
             "threads": sum(not thread.name.startswith("CrewAISyncHandler") for thread in threading.enumerate()),
@@ -81,11 +83,11 @@ def test_a_thousand_tests_leave_threads_handlers_and_memory_flat():
             "files": len(os.listdir("/dev/fd")),
         }, len(gc.get_objects())
 
-    for number in range(300):  # until CrewAI's bounded caches are full
+    for number in range(50):
         one_test(number)
     counts, objects = measure()
     for number in range(1000):
         one_test(number)
     later_counts, later_objects = measure()
     assert all(later_counts[kind] <= counts[kind] for kind in counts), (counts, later_counts)
-    assert later_objects - objects < 1000
+    assert later_objects - objects < 500

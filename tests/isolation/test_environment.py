@@ -66,6 +66,23 @@ def test_preparing_leaves_the_home_and_other_secrets_alone():
     assert dict(os.environ) == before
 
 
+def test_keys_that_a_conftest_or_fixture_sets_reach_the_sessions_other_tests():
+    os.environ.update(PAY_API_KEY="real", MAIL_API_KEY="real")
+    os.environ.pop("OPENAI_API_KEY", None)
+    undo = prepare()
+    try:
+        os.environ["PAY_API_KEY"] = "from a conftest"
+        os.environ.setdefault("OPENAI_API_KEY", "from a conftest")
+        with real_keys():
+            assert (os.environ["PAY_API_KEY"], os.environ["MAIL_API_KEY"]) == ("from a conftest", "real")
+            assert os.environ["OPENAI_API_KEY"]
+            os.environ["MAIL_API_KEY"] = "from a session's fixture"
+        with real_keys():
+            assert os.environ["MAIL_API_KEY"] == "from a session's fixture"
+    finally:
+        undo()
+
+
 def test_clients_can_be_built_with_no_settings_at_all(timeline):
     from agent_framework.openai import OpenAIChatClient
 
@@ -106,7 +123,8 @@ def test_a_dotenv_first_loaded_in_a_nested_block_is_hidden_from_the_outer_one(ti
         with isolated(timeline):
             load_dotenv(stream=io.StringIO("PAY_API_KEY=real"))
         assert os.environ["PAY_API_KEY"] == DUMMY_KEY
-    assert os.environ.get("PAY_API_KEY") in ("real", DUMMY_KEY)
+    with real_keys():
+        assert os.environ["PAY_API_KEY"] == "real"
 
 
 READS = {

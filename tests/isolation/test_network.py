@@ -174,6 +174,29 @@ def test_the_environments_proxy_serves_allowed_hosts_only(timeline, listener, mo
     assert [data.split()[1] for data in listener.received if data] == [b"http://pay.test/"]
 
 
+def test_only_a_named_host_counts_as_allowed(timeline):
+    with isolated(timeline, ["*.test"]):
+        assert network.is_allowed("PAY.test")
+        assert not network.is_allowed("127.0.0.1")
+    assert not network.is_allowed("pay.test")
+
+
+def test_uvloop_is_guarded_too(timeline, listener, monkeypatch):
+    uvloop = pytest.importorskip("uvloop")
+    monkeypatch.setattr(network, "is_local", lambda host: False)  # uvloop passes the recorders by, so stay on loopback
+
+    async def app():
+        with pytest.raises(ConnectionRefusedError):
+            await asyncio.open_connection("127.0.0.1", listener.port)
+        with pytest.raises(ConnectionRefusedError):
+            await asyncio.get_running_loop().getaddrinfo("localhost", listener.port)
+
+    with isolated(timeline):
+        uvloop.run(app())
+    assert len(timeline.records) == 2
+    assert listener.received == []
+
+
 def test_the_innermost_block_decides_and_all_is_undone(timeline):
     inner, before = Timeline(), (socket.getaddrinfo, dict(vars(socket.socket)))
     with isolated(timeline, ["outer.test"]):
