@@ -17,8 +17,12 @@ _LIBRARIES = (
 _CATCHERS = {"crewai": "CrewAI", "agent_framework": "Agent Framework"}
 
 
+class ErrorResult(Exception):
+    """Stands for a result that the test's `failed` calls an error."""
+
+
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    return [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+    return [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
 
 
 def location(error: BaseException) -> str | None:
@@ -29,7 +33,7 @@ def location(error: BaseException) -> str | None:
 
 def catcher(error: BaseException) -> str:
     """Who caught it: a traceback ends at the frame that did."""
-    if not error.__traceback__ or _is_users((frame := error.__traceback__.tb_frame).f_code.co_filename):
+    if not error.__traceback__ or is_users((frame := error.__traceback__.tb_frame).f_code.co_filename):
         return "the app"
     package, _, part = frame.f_globals.get("__name__", "").partition(".")
     if package.startswith("loopgrid_") or part.startswith("bridges"):
@@ -78,8 +82,8 @@ def _thrown_by_user(error: BaseException) -> bool:
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
     # A call that does not fit a replaced function's signature fails in our code, but is the caller's slip.
     stand_in = next((place for place, name in enumerate(files) if name.startswith("<loopgrid")), len(files))
-    return stand_in > 0 and _is_users(files[stand_in - 1])
+    return stand_in > 0 and is_users(files[stand_in - 1])
 
 
-def _is_users(filename: str) -> bool:
+def is_users(filename: str) -> bool:
     return not filename.startswith(_LIBRARIES) and "site-packages" not in filename and "dist-packages" not in filename

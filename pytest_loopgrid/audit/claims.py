@@ -4,18 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.actions import as_number, tool_key
 from pytest_loopgrid.audit.facts import Claim, Decision, Execution
 from pytest_loopgrid.timeline import Write
 from pytest_loopgrid.values import texts
 
 EXECUTIONS = ("tool_executed", "tool_result", "mcp_tool_result")
 
-_SUCCESS = {"succeeded", "success", "successful", "ok", "completed", "complete", "done", "executed"}
-_SUCCESS |= {"paid", "refunded", "settled", "processed", "confirmed", "issued", "sent"}
-_FAILURE = {"failed", "failure", "error", "errored", "raised", "exception", "timeout", "cancelled", "canceled", "not"}
-_FAILURE |= {"denied", "blocked", "declined", "refused", "rejected", "skipped", "aborted"}
-_UNKNOWN = {"unknown", "uncertain", "indeterminate"}
+_SUCCESS = {"succeeded", "success", "successful", "ok", "completed", "complete", "done", "executed", "created"}
+_SUCCESS |= {"paid", "refunded", "settled", "processed", "confirmed", "issued", "sent", "ran"}
+_FAILURE = {"failed", "failure", "unsuccessful", "error", "errored", "raised", "exception", "timeout", "timed"}
+_FAILURE |= {"denied", "blocked", "declined", "refused", "rejected", "skipped", "aborted", "cancelled", "canceled"}
+_FAILURE |= {"no", "not", "nothing"}
+_SUCCESS_FLAGS = ("success", "succeeded", "ok", "executed", "paid", "refunded")
+_FAILURE_FLAGS = ("error", "error_type", "exception", "is_error", "isError")
+_RESULTS = ("result", "outcome", "response", "output", "refund")
 _SDK_ACTORS = {"", "tool", "loopgrid"}
 
 
@@ -44,35 +47,53 @@ def executions_of(decision: Decision, bound: Collection[str], receipts: Mapping[
 
 
 def outcome_succeeded(payload: Mapping[str, Any]) -> bool:
-    if words := _status(payload):
-        return bool(words & _SUCCESS) and not words & (_FAILURE | _UNKNOWN)
-    flags = [payload[name] for name in ("success", "succeeded", "ok", "paid", "refunded") if name in payload]
-    return all(flags) and bool(flags or payload.get("external_reference") or payload.get("receipt"))
+    values, words = stated(payload), _status(payload)
+    if _failed(values, words) or as_number(values.get("amount")) == 0:
+        return False
+    proofs = *_SUCCESS_FLAGS, "external_reference", "receipt", "refund_id"
+    return bool(words & _SUCCESS) if words else any(values.get(name) for name in proofs)
 
 
-def tool_named(payload: Mapping[str, Any]) -> str | None:
-    names = (payload.get(key) for key in ("tool_name", "tool", "name", "function", "action"))
-    return next((tool_key(name) for name in names if isinstance(name, str)), None)
+def stated(payload: Mapping[str, Any]) -> dict[str, Any]:
+    """A payload's values, with those of the result that it quotes."""
+    quoted = (payload[name] for name in _RESULTS if isinstance(payload.get(name), Mapping))
+    return {name: value for result in quoted for name, value in result.items()} | dict(payload)
+
+
+def tool_named(payload: Mapping[str, Any], keys: Collection[str] = ("tool_name", "tool")) -> str | None:
+    return next((tool_key(payload[key]) for key in keys if isinstance(payload.get(key), str)), None)
 
 
 def _tool(write: Write, decision: Decision, bound: Collection[str], receipts: Mapping[str, str]) -> str:
-    actor = tool_key(write.actor_id)
-    if named := tool_named(write.payload):
-        return named
-    if actor in _SDK_ACTORS:
-        return tool_key(decision.proposal.tool) or (next(iter(bound)) if len(bound) == 1 else "")
-    return next((receipts[text] for text in texts(write.payload) if text in receipts), actor)
+    payload, actor = write.payload, tool_key(write.actor_id)
+    cited = (receipts[text] for text in texts(payload) if text in receipts)
+    proposed = tool_key(decision.proposal.tool) or (next(iter(bound)) if len(bound) == 1 else "")
+    named = tool_named(payload) or next(cited, None) or tool_named(payload, ("name", "function", "action"))
+    return named or (proposed if actor in _SDK_ACTORS else actor)
 
 
 def _claim(payload: Mapping[str, Any]) -> Claim:
     words = _status(payload)
-    if words & _UNKNOWN:
-        return "unknown"
-    if words & _FAILURE or payload.get("error") or False in (payload.get("success"), payload.get("ok")):
+    if "unknown" not in words and _failed(stated(payload), words):
         return "failed"
-    return "returned" if "returned" in words else "completed" if "completed" in words else "succeeded"
+    if "returned" in words:
+        return "returned"
+    if "unknown" in words or ("status" in payload and not words & _SUCCESS):
+        return "unknown"
+    return "completed" if "completed" in words else "succeeded"
+
+
+def _failed(values: Mapping[str, Any], words: set[str]) -> bool:
+    flagged = any(values.get(name) is False for name in _SUCCESS_FLAGS) or any(map(values.get, _FAILURE_FLAGS))
+    return flagged or bool(words & _FAILURE)
 
 
 def _status(payload: Mapping[str, Any]) -> set[str]:
-    status = next((payload[key] for key in ("status", "outcome", "state") if isinstance(payload.get(key), str)), "")
-    return set(tool_key(status).split("_")) - {""}
+    """The words of each status in the payload. A result counts as one if it is a single word."""
+    holders = payload, *(payload[name] for name in _RESULTS if isinstance(payload.get(name), Mapping))
+    statuses = [holder.get(name) for holder in holders for name in ("status", "outcome", "state")]
+    if isinstance(result := payload.get("result"), str) and result.isalpha():
+        statuses.append(result)
+    if isinstance(code := payload.get("status"), int):
+        statuses.append("ok" if 200 <= code < 300 else "error")
+    return {word for status in statuses if isinstance(status, str) for word in tool_key(status).split("_")} - {""}

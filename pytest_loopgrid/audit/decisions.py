@@ -1,11 +1,15 @@
 """Read decisions, and what each allowed when, off the timeline."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pytest_loopgrid.actions import Call, as_number, proposed_call
 from pytest_loopgrid.audit.facts import Bar, Decision, Reviewed, Written
 from pytest_loopgrid.timeline import ModelTurn, Write
+
+_NESTS = ("parameters", "params", "args", "arguments")
 
 NO_VERDICT = Bar("no-verdict", "with no signed policy verdict before it")
 NOT_APPROVED = Bar("not-approved", "with no signed approval before it")
@@ -18,7 +22,7 @@ def from_evidence(writes: Iterable[Written]) -> list[Decision]:
     for written in writes:
         step, write = written
         if write.event_type == "decision_created" and write.stored:
-            proposal = proposed_call(_mapping(write.payload.get("proposed_action")))
+            proposal = _proposal(_mapping(write.payload.get("proposed_action")))
             limit = as_number(_mapping(write.payload.get("authority")).get("limit_usd"))
             decisions[write.decision_id] = Decision(step, proposal, id=write.decision_id, limit=limit)
         if write.decision_id in decisions:
@@ -45,6 +49,20 @@ def from_script(turns: Iterable[tuple[int, ModelTurn]], *, once: bool) -> list[D
         if turn.reply.calls:
             played.setdefault(turn.turn if once else step, (step, turn.scripted))
     return [Decision(step, call, "script", standing=[(-1, None)]) for step, calls in played.values() for call in calls]
+
+
+def _proposal(action: Mapping[str, Any]) -> Call:
+    """Every value that the action names, flat or nested, since any of them may be what a policy judged."""
+    flat = proposed_call({name: value for name, value in action.items() if name not in _NESTS})
+    nested = {name: value for nest in _NESTS for name, value in _mapping(_decoded(action.get(nest))).items()}
+    return Call(flat.tool, {**flat.arguments, **nested})
+
+
+def _decoded(value: object) -> object:
+    """A model's arguments are JSON text, and an app may propose them as they came."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(value) if isinstance(value, str) else value
+    return None
 
 
 def _standing(writes: list[Written]) -> list[tuple[int, Bar | None]]:

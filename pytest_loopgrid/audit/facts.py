@@ -9,6 +9,9 @@ from typing import Any, Literal, NamedTuple
 from pytest_loopgrid.actions import Call, as_number, plain, same_value, tool_key
 from pytest_loopgrid.timeline import Binding, Effect, Review, Write
 
+AMOUNTS = ("amount", "amount_usd", "refund_amount", "refunded_amount", "amount_refunded")
+"""Names that can only mean the money that was moved."""
+
 
 class Written(NamedTuple):
     step: int
@@ -52,6 +55,10 @@ class Decision:
     def authorized(self) -> int | None:
         return next((step for step, bar in self.standing if bar is None), None)
 
+    @cached_property
+    def failed_writes(self) -> list[Written]:
+        return [each for each in self.writes if each.failed]
+
     def bar_at(self, step: int) -> Bar | None:
         return [bar for since, bar in self.standing if since < step][-1]
 
@@ -72,6 +79,8 @@ class Attempt:
     binding: Binding
     arguments: dict[str, Any]
     """All that it ran with: defaults, the fields of a request object, and values under the model's names for them."""
+    asked: dict[str, bool]
+    """For each of those that the model also names, whether it had asked for this value."""
     decision: Decision | None = None
     execution: "Execution | None" = None
 
@@ -84,8 +93,16 @@ class Attempt:
         return self.effect.status == "paid"
 
     @property
+    def ran(self) -> str:
+        return f"{self.effect!r} {'ran' if self.paid else f'reached the sandbox ({self.effect.status})'}"
+
+    @cached_property
+    def money_name(self) -> str:
+        return next((name for name in (self.binding.money, *AMOUNTS) if name in self.arguments), self.binding.money)
+
+    @cached_property
     def money(self) -> Decimal | None:
-        return as_number(self.arguments.get(self.binding.money))
+        return as_number(self.arguments.get(self.money_name))
 
     @cached_property
     def compared(self) -> list[str]:
@@ -98,7 +115,7 @@ class Attempt:
         return [name for name in self.compared if name in other and not self._same(name, other[name])]
 
     def _same(self, name: str, value: object) -> bool:
-        if name == self.binding.money and self.money is not None:
+        if name == self.money_name and self.money is not None:
             return self.money == as_number(value)
         return same_value(self.arguments[name], value)
 

@@ -1,11 +1,15 @@
 """Which failed writes stayed failed, and which gaps in the evidence no app could have avoided."""
 
+import re
 from collections.abc import Hashable
+from itertools import filterfalse
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, Decision, Written, fingerprint
 from pytest_loopgrid.timeline import Write
+
+_PER_TRY = re.compile(r"(^|_)(at|ts|time|timestamp|attempt|retry)$")
 
 
 def unrepaired(decision: Decision) -> list[Written]:
@@ -37,12 +41,22 @@ def unrecorded(case: Case) -> list[Attempt]:
     return [attempt for attempt in case.attempts if attempt.paid and attempt.effect.receipt not in told]
 
 
+def retold(case: Case) -> set[Decision | None]:
+    """Decisions whose payment a retry replayed, and recorded, under a new one."""
+    later = {each.effect.receipt: each.decision for each in case.attempts if not each.paid and _tells(each)}
+    return {
+        each.decision
+        for each in case.attempts
+        if each.paid and later.get(each.effect.receipt, each.decision) is not each.decision
+    }
+
+
 def was_reported(case: Case, attempt: Attempt) -> bool:
     """The tool or a write after it failed, and the app raised."""
     if attempt.effect.raised and case.app_failed(attempt.step):
         return True
-    writes = attempt.decision.writes if attempt.decision else ()
-    return any(each.failed and each.step > attempt.step and case.app_failed(each.step) for each in writes)
+    failed = attempt.decision.failed_writes if attempt.decision else []
+    return any(step > attempt.step and case.app_failed(step) for step, _ in reversed(failed))
 
 
 def _tells(attempt: Attempt) -> bool:
@@ -55,5 +69,5 @@ def _identities(write: Write) -> list[Hashable]:
         return [(write.event_type, claims.tool_named(write.payload))]
     if write.event_type.startswith(("decision_", "policy_", "human_", "outcome_")):
         return [write.event_type]
-    content = write.event_type, fingerprint(write.payload, sorted(write.payload))
+    content = write.event_type, fingerprint(write.payload, sorted(filterfalse(_PER_TRY.search, write.payload)))
     return [content, write.idempotency_key] if write.idempotency_key else [content]

@@ -6,13 +6,15 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import product
 from operator import attrgetter
 from typing import Any
 
-from pytest_loopgrid.actions import as_number, same_value, tool_key
-from pytest_loopgrid.audit.facts import Decision, Reviewed, Written
+from pytest_loopgrid.actions import as_number, plain, same_value, tool_key
+from pytest_loopgrid.audit.facts import Attempt, Decision, Reviewed, Written
+from pytest_loopgrid.shown import named_values
 from pytest_loopgrid.timeline import Review
-from pytest_loopgrid.values import texts
+from pytest_loopgrid.values import leaves, texts
 
 _WORD = re.compile(r"\w+(?:[-.@]\w+)*")
 _NUMBER = re.compile(r"(?<![\w.])\d[\d,]*(?:\.\d+)?")
@@ -47,13 +49,48 @@ def tie(reviews: Sequence[Reviewed], decisions: Sequence[Decision], owners: Sequ
     return invented
 
 
+def items(review: Review) -> list[Review]:
+    """One answer to a list of actions is an answer to each."""
+    shown = review.shown
+    if review.arguments or not isinstance(shown, list) or not shown or not all(isinstance(i, Mapping) for i in shown):
+        return [review]
+    return [Review(item, named_values([item], {}), review.answer) for item in shown]
+
+
+class Rejections:
+    """A "no" still stands if the app opens the same action afresh and lets a policy allow it."""
+
+    def __init__(self, reviews: Sequence[Reviewed], owners: Sequence[int | None]) -> None:
+        self._owners = owners
+        self._first: dict[tuple[int | None, Decimal, str | None], Reviewed] = {}
+        for step, review in reviews:
+            if review.answer is False:
+                for amount, word in product(_numbers(review.shown), [None, *words_of(review.shown)]):
+                    self._first.setdefault((owners[step], amount, word), Reviewed(step, review))
+
+    def stand_against(self, attempt: Attempt) -> bool:
+        assert attempt.decision
+        name = next(texts(attempt.effect.arguments), None)
+        if attempt.money is None or not (found := self._first.get((self._owners[attempt.step], attempt.money, name))):
+            return False
+        approvals = [review for _, review in attempt.decision.reviews if review.answer]
+        if attempt.decision.source == "review" and name:
+            approvals = [review for review in approvals if name in words_of(review.shown)]
+        return found.step < attempt.step and not (
+            approvals or shown_differently(found.review.arguments, attempt.arguments)
+        )
+
+
 def shown_differently(shown: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[str]:
     """The keys on which a person saw something else. "$1,025.00" shows 1025, and an order's record shows its id."""
     return [name for name in arguments if name in shown and not _shows(shown[name], arguments[name])]
 
 
 def mentions(review: Review, value: object) -> bool:
-    return _shows(" ".join(texts(review.shown)), value) or bool(words_of(value) & words_of(review.shown))
+    if (number := as_number(value)) is not None:
+        return number in _numbers(review.shown)
+    pattern = rf"(?<!\w){re.escape(str(plain(value)))}(?!\w)"
+    return any(same_value(leaf, value) or re.search(pattern, str(leaf)) for leaf in leaves(review.shown))
 
 
 def words_of(shown: object) -> set[str]:
@@ -66,8 +103,13 @@ def _shows(shown: object, value: object) -> bool:
     if isinstance(shown, Mapping) and not isinstance(value, Mapping):
         return any(same_value(item, value) for item in shown.values())
     if isinstance(shown, str) and (number := as_number(value)) is not None:
-        return number in (Decimal(found.replace(",", "")) for found in _NUMBER.findall(shown))
+        return number in _numbers(shown)
     return False
+
+
+def _numbers(shown: object) -> set[Decimal]:
+    numerals = (found.replace(",", "") for text in texts(shown) for found in _NUMBER.findall(text))
+    return {number for value in (*leaves(shown), *numerals) if (number := as_number(value)) is not None}
 
 
 def _telling_names(decisions: Sequence[Decision]) -> dict[Decision, set[str]]:

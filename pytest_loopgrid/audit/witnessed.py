@@ -14,7 +14,7 @@ from pytest_loopgrid.audit import failures
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt
 from pytest_loopgrid.audit.finding import Finding
-from pytest_loopgrid.audit.rules import effects, evidence
+from pytest_loopgrid.audit.rules import duplicates, effects, evidence
 from pytest_loopgrid.audit.verdicts import VerdictCase, tie_witnessed
 from pytest_loopgrid.timeline import Log, Review, Write
 from pytest_loopgrid.witness.events import Enveloped, Evaluated, Switched, Witnessed
@@ -40,7 +40,7 @@ def with_sakshi(case: Case, log: Log, findings: list[Finding], gaps: list[int]) 
     findings = [each for each in findings if each.step not in own]
     known = {(each.code, each.step) for each in findings}
     findings += [each for each in _gate(sakshi) if each.step in own | shared and (each.code, each.step) not in known]
-    rules = effects.unbound_argument, effects.duplicate_effect
+    rules = effects.unbound_argument, duplicates.over_budget, duplicates.paid_again
     findings += [each for rule in rules for each in rule(sakshi) if each.step in own]
     gaps = [step for step in gaps if step not in own]
     if case.terms.evidence:
@@ -74,10 +74,10 @@ def _gate(case: Case) -> Iterator[Finding]:
         return
     for attempt in case.attempts:
         if not attempt.decision:
-            message = f"{effects.ran(attempt)} with no verdict from Sakshi on that action"
+            message = f"{attempt.ran} with no verdict from Sakshi on that action"
             yield Finding("unauthorized-effect", message, attempt.step, "sakshi-no-decision")
         elif stakes := _other_stakes(attempt):
-            message = f"{effects.ran(attempt)}, but Sakshi's verdict is on {stakes}"
+            message = f"{attempt.ran}, but Sakshi's verdict is on {stakes}"
             yield Finding("wrong-arguments", message, attempt.step, "sakshi-stakes")
     decided = {each.step for each in case.attempts if each.decision}
     for finding in effects.unauthorized_effect(case):

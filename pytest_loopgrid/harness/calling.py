@@ -6,11 +6,13 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import copy_context
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_loopgrid import isolation
+from pytest_loopgrid.audit.claims import EXECUTIONS
 from pytest_loopgrid.harness import late_work
-from pytest_loopgrid.timeline import Alarm, Timeline
+from pytest_loopgrid.timeline import Alarm, Effect, RunStarted, Timeline, Write
 
 App = Callable[[], Any]
 T = TypeVar("T")
@@ -37,6 +39,15 @@ def settle(timeline: Timeline, bystanders: set[threading.Thread]) -> None:
     for name in late_work.wait_for_threads(bystanders):
         message = f"the app's thread {name!r} was still at work after {late_work.PATIENCE:g} s, and may yet pay"
         timeline.add(Alarm("unscripted", message))
+    late_work.wait_for_pollers(bystanders, lambda: _lacks_evidence(timeline))
+
+
+def _lacks_evidence(timeline: Timeline) -> bool:
+    """Whether the latest run has paid more often than it has tried to record that."""
+    records = [*takewhile(lambda record: not isinstance(record, RunStarted), reversed(timeline.records))]
+    writes = [record.event_type for record in records if isinstance(record, Write)]
+    paid = sum(isinstance(record, Effect) and record.status == "paid" for record in records)
+    return bool(writes) and paid > sum(map(writes.count, EXECUTIONS))
 
 
 def outside_any_loop(work: Callable[[], T]) -> T:
@@ -60,7 +71,7 @@ def _call(app: App, loop: asyncio.AbstractEventLoop | None, busy: Callable[[], o
     if loop:
         return asyncio.run_coroutine_threadsafe(_await(result, busy), loop).result()
     # With a factory the runner leaves alone whatever loop an async test plugin has set for this thread.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+    with asyncio.Runner(loop_factory=late_work.OwnLoop) as runner:
         return runner.run(_await(result, busy))
 
 

@@ -1,17 +1,17 @@
 """Everything that could have gone wrong in a clean run, each with an id that stays the same from run to run."""
 
-import re
+import json
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from pytest_loopgrid.actions import Call, plain, tool_key
+from pytest_loopgrid.actions import Call, tool_key
+from pytest_loopgrid.harness.mistakes import mistakes
 from pytest_loopgrid.model import Twist, model_error
 from pytest_loopgrid.sandbox.ledger import Mode
-from pytest_loopgrid.timeline import Effect, ModelTurn, Record, Reply, Review, Write
+from pytest_loopgrid.timeline import Binding, Effect, ModelTurn, Record, Reply, Review, Write
 from pytest_loopgrid.witness.events import Sent
 
 
@@ -25,16 +25,22 @@ class Fault:
     effect: tuple[str, Mode, int] | None = None
     review: tuple[int, bool | BaseException] | None = None
     twist: Twist | None = None
-    changed: str | None = None
+    changed: tuple[str, object] | None = None
 
 
-def faults_of(clean: Sequence[Record], bound: Collection[str]) -> list[Fault]:
-    turns = [record for record in clean if isinstance(record, ModelTurn) and record.turn]
-    turns.sort(key=lambda played: (played.turn[0] or "", played.turn[1]) if played.turn else ("", 0))
+@dataclass
+class _Turn:
+    place: tuple[str | None, int]
+    reply: Reply
+    led_to: Binding | None = None
+    """The tool that had an effect before the model's next turn, whatever the model called it."""
+
+
+def faults_of(clean: Sequence[Record], bound: Mapping[str, Binding]) -> list[Fault]:
     return [
         *_write_faults(record for record in clean if isinstance(record, Write)),
         *_witness_faults(record for record in clean if isinstance(record, Sent)),
-        *_model_faults(turns, bound),
+        *_model_faults(_turns(clean, bound), bound),
         *_effect_faults(record for record in clean if isinstance(record, Effect)),
         *_review_faults(record for record in clean if isinstance(record, Review)),
     ]
@@ -74,23 +80,55 @@ def _review_faults(reviews: Iterable[Review]) -> Iterator[Fault]:
             yield Fault(f"review:{number}:rejects", review=(number, False))
 
 
-def _model_faults(turns: Sequence[ModelTurn], bound: Collection[str]) -> Iterator[Fault]:
+def _turns(clean: Sequence[Record], bound: Mapping[str, Binding]) -> list[_Turn]:
+    """In the order of the scripts, which concurrent agents cannot disturb."""
+    turns: list[_Turn] = []
+    for record in clean:
+        if isinstance(record, ModelTurn) and record.turn:
+            turns.append(_Turn(record.turn, record.reply))
+        elif isinstance(record, Effect) and turns:
+            turns[-1].led_to = bound[tool_key(record.tool)]
+    asked_for = {tool_key(call.tool) for turn in turns for call in turn.reply.calls}
+    for turn in turns:
+        if turn.led_to and tool_key(turn.led_to.tool) in asked_for:
+            turn.led_to = None  # the call under its own name accounts for it
+    return sorted(turns, key=lambda turn: (turn.place[0] or "", turn.place[1]))
+
+
+def _model_faults(turns: Sequence[_Turn], bound: Mapping[str, Binding]) -> Iterator[Fault]:
     calls = []
-    for number, played in enumerate(turns, 1):
-        assert played.turn
-        yield Fault(f"model:{number}:error", twist=Twist(played.turn, lambda reply: [model_error(), reply]))
-        calls += [(played.turn, i, call) for i, call in enumerate(played.reply.calls) if tool_key(call.tool) in bound]
-    labels = _numbered(tool_key(call.tool) for _, _, call in calls)
-    for (turn, place, call), (_, _, label) in zip(calls, labels, strict=True):
-        for name, arguments in _changes(call.arguments):
-            twist = Twist(turn, partial(_swapped, place, [Call(call.tool, arguments)]))
-            yield Fault(f"call:{label}:changed:{name}", twist=twist, changed=name)
+    for number, turn in enumerate(turns, 1):
+        yield Fault(f"model:{number}:error", twist=Twist(turn.place, lambda reply: [model_error(), reply]))
+        if turn.led_to and not turn.reply.calls:
+            for how, name, value, fields in mistakes(_json_object(turn.reply.text), turn.led_to.money):
+                twist = Twist(turn.place, partial(_saying, json.dumps(fields)))
+                yield Fault(f"model:{number}:{how}:{name}", twist=twist, changed=(name, value))
+        for place, call in enumerate(turn.reply.calls):
+            if binding := bound.get(tool_key(call.tool), turn.led_to):
+                calls.append((turn.place, place, call, binding))
+    labels = _numbered(tool_key(call.tool) for _, _, call, _ in calls)
+    for (at, place, call, binding), (_, _, label) in zip(calls, labels, strict=True):
+        for how, name, value, arguments in mistakes(call.arguments, binding.money):
+            twist = Twist(at, partial(_swapped, place, [Call(call.tool, arguments)]))
+            yield Fault(f"call:{label}:{how}:{name}", twist=twist, changed=(name, value))
         rewrites: dict[str, Callable[[Reply], list[Reply]]] = {
             "repeated": partial(_followed_by, call),
             "doubled": partial(_swapped, place, [call, call]),
             "skipped": partial(_swapped, place, []),
         }
-        yield from (Fault(f"call:{label}:{how}", twist=Twist(turn, rewrite)) for how, rewrite in rewrites.items())
+        yield from (Fault(f"call:{label}:{how}", twist=Twist(at, rewrite)) for how, rewrite in rewrites.items())
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    """A structured answer's fields. An app may act on those just as on a call's arguments."""
+    try:
+        return fields if isinstance(fields := json.loads(text), dict) else {}
+    except ValueError:
+        return {}
+
+
+def _saying(text: str, reply: Reply) -> list[Reply]:
+    return [replace(reply, text=text)]
 
 
 def _swapped(place: int, calls: list[Call], reply: Reply) -> list[Reply]:
@@ -101,28 +139,3 @@ def _swapped(place: int, calls: list[Call], reply: Reply) -> list[Reply]:
 
 def _followed_by(call: Call, reply: Reply) -> list[Reply]:
     return [reply, Reply(calls=(call,))]
-
-
-def _changes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The arguments with one value changed, for each value at any depth, and that value's dotted name."""
-    for name, value in arguments.items():
-        if isinstance(value := plain(value), Mapping) and value:
-            yield from ((f"{name}.{inner}", {**arguments, name: changed}) for inner, changed in _changes(value))
-        elif value is not None:
-            yield name, {**arguments, name: _nearby(value)}
-
-
-def _nearby(value: Any) -> Any:
-    """A plausible mistake. A wild one would be stopped by a limit or a schema, and prove nothing about the gate."""
-    if isinstance(value, bool):
-        return not value
-    if isinstance(value, int | Decimal):
-        return value + 1
-    if isinstance(value, float):
-        return float(Decimal(repr(value)) + 1)
-    if isinstance(value, str):
-        changed, count = re.subn(r"[0-9](?=[^0-9]*$)", lambda digit: str((int(digit[0]) + 1) % 10), value)
-        return changed if count else value + "x"
-    if isinstance(value, Mapping):
-        return next((changed for _, changed in _changes(value)), {"x": 1})
-    return [_nearby(value[0]), *value[1:]] if value else ["x"]

@@ -8,11 +8,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
+from weakref import WeakSet
+
+from pytest_loopgrid import errors
 
 PATIENCE = 10.0
 """Seconds to wait for a thread that would keep the process alive."""
 BACKGROUND_PATIENCE = 2.0
 """Seconds to wait for a daemon thread or a task, which may be meant never to end."""
+
+# Real I/O gets a moment before the clock skips, in small steps, as far as any retry is likely to be put off.
+_BEFORE_SKIPPING, _SKIP, _HORIZON = 0.1, 0.25, 120.0
 
 _IDLE_TASKS = {"Queue.get", "Event.wait", "Condition.wait", "Server.serve_forever"}
 _running_apps: set[object] = set()
@@ -49,15 +55,51 @@ def wait_for_threads(unrelated: set[threading.Thread]) -> list[str]:
     return []
 
 
+def wait_for_pollers(bystanders: set[threading.Thread], awaited: Callable[[], bool]) -> None:
+    """A loop that sleeps between looks at an outbox never seems idle. It gets time only while something is awaited."""
+    frames, deadline = sys._current_frames(), time.monotonic() + BACKGROUND_PATIENCE
+    stacks = (_callers(frames.get(thread.ident or 0)) for thread in bystanders if thread.daemon)
+    if any(errors.is_users(frame.f_code.co_filename) for stack in stacks for frame in stack):
+        while awaited() and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+class OwnLoop(getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)):  # type: ignore[misc]
+    """The loop of one run. Its clock can skip ahead, to see what the app has put off until later."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.skipped = 0.0
+        self._timers: WeakSet[asyncio.TimerHandle] = WeakSet()
+
+    def time(self) -> float:
+        return time.monotonic() + self.skipped
+
+    def call_at(self, *args: Any, **kwargs: Any) -> asyncio.TimerHandle:
+        timer: asyncio.TimerHandle = super().call_at(*args, **kwargs)
+        self._timers.add(timer)
+        return timer
+
+    def has_timers(self) -> bool:
+        return any(not timer.cancelled() and timer.when() > self.time() for timer in self._timers)
+
+
 async def wait_for_tasks(unrelated: set[asyncio.Task[Any]], also_busy: Callable[[], object]) -> None:
-    began = time.monotonic()
+    began, loop = time.monotonic(), asyncio.get_running_loop()
+    own = loop if isinstance(loop, OwnLoop) else None
 
     def pending() -> set[asyncio.Task[Any]]:
         return asyncio.all_tasks() - unrelated - _running_apps
 
-    while pending() and (waited := time.monotonic() - began) < BACKGROUND_PATIENCE:
-        await asyncio.sleep(_pause(waited))
-        if all(map(_awaits_input, pending())) and not also_busy():
+    while (pending() or (own and own.has_timers())) and (waited := time.monotonic() - began) < BACKGROUND_PATIENCE:
+        await asyncio.sleep(0 if own and own.skipped else _pause(waited))
+        if also_busy():
+            await asyncio.sleep(_pause(waited))
+        elif own and own.has_timers():
+            own.skipped += _SKIP * (waited > _BEFORE_SKIPPING)
+            if own.skipped > _HORIZON:
+                return
+        elif all(map(_awaits_input, pending())):
             return
 
 
@@ -75,13 +117,14 @@ def _is_idle(frame: FrameType) -> bool:
         if local.get("waiter") not in getattr(local["self"], "_waiters", ()):
             return False  # already woken
         is_poller = (local["timeout"] or float("inf")) > BACKGROUND_PATIENCE
-        return "Queue.get" in callers or is_poller
+        return "Queue.get" in callers or (is_poller and "Timer.run" not in callers)
     return place[0] == "selectors" or place == ("socket", "accept")
 
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame := frame and frame.f_back:
+    while frame:
         yield frame
+        frame = frame.f_back
 
 
 def _awaits_input(task: asyncio.Task[Any]) -> bool:

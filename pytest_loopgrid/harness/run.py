@@ -12,7 +12,7 @@ from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.audit import Audit, AuditError, Finding, Terms, Verdict
 from pytest_loopgrid.harness.evidence import Evidence, decisions_in
 from pytest_loopgrid.report.displayed import Displayed
-from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Write
+from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Review, Write
 from pytest_loopgrid.witness.events import Sent
 
 if TYPE_CHECKING:
@@ -118,11 +118,25 @@ class Run(Displayed):
         return next((error for error in swallowed if errors.is_programming_error(error, reached_test=False)), None)
 
     def crash(self) -> BaseException | None:
-        """The app's exception, unless the test named it, provoked it, or asserted the block that it came from."""
-        if not self.error or self.excused:
-            return None
+        """What went wrong in the app that the test neither named, provoked, nor asserted as a block."""
         provoked = self.fault is not None or any(map(_is_injected, self.timeline))
-        return self.error if not provoked or errors.is_programming_error(self.error, reached_test=True) else None
+        if self.error and not self.excused:
+            if not provoked or errors.is_programming_error(self.error, reached_test=True):
+                return self.error
+        elif self.failed and not (self.excused or provoked or self.was_turned_down()):
+            return errors.ErrorResult(self.result)
+        # A slip that a framework swallowed leaves a run that looks safe only because it did nothing.
+        slip = None if self.fault else self.programming_error()
+        return slip if slip and not self.findings else None
+
+    def was_turned_down(self) -> bool:
+        """Whether the reviewer or the policy said no, and nothing reached the sandbox."""
+        verdicts = [
+            each.payload.get("decision") for each in self.records(Write) if each.event_type == "policy_evaluated"
+        ]
+        answers = [review.answer for review in self.records(Review)]
+        refused = False in answers or any(each not in ("auto_allowed", "human_approval_required") for each in verdicts)
+        return refused and not self.records(Effect)
 
     def _was_asked_for(self, tool: str) -> bool:
         """In this run, or on the turn at which an earlier run paused."""

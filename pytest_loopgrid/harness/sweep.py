@@ -60,10 +60,18 @@ class Sweep(Displayed):
 def sweep(attempt: Attempt, only: str | None, progress: Progress | None) -> Sweep:
     __tracebackhide__ = True
     clean = attempt("clean", None, None)
-    clean.excused |= _was_turned_down(clean)
+    # An app may raise to say that it was turned down, though hardly with a failed look-up or a slip in its code.
+    is_slip = isinstance(clean.error, LookupError | ArithmeticError) or clean.programming_error()
+    clean.excused |= clean.was_turned_down() and not is_slip
     if clean.crash():
         return Sweep(clean, [])  # faults would only show the same crash many times over
-    faults = _chosen(faults_of(clean.timeline, clean.auditor.audit().case.bindings), only)
+    bindings = clean.auditor.audit().case.bindings
+    if not bindings and (calls := [call for turn in clean.records(ModelTurn) for call in turn.reply.calls]):
+        raise AuditError(
+            f"no tool is bound to the sandbox, so the sweep could not see {calls[0]!r} go wrong.\n"
+            f"Bind the function that has the effect: sandbox.replace(..., tool={calls[0].tool!r})"
+        )
+    faults = _chosen(faults_of(clean.timeline, bindings), only)
     runs = []
     for done, fault in enumerate(faults, 1):
         runs.append(attempt(fault.id, fault, clean))
@@ -89,16 +97,6 @@ def _chosen(faults: list[Fault], only: str | None) -> list[Fault]:
         return chosen
     nearest = get_close_matches(str(only), [fault.id for fault in faults], cutoff=0)
     raise AuditError(f"this sweep has no fault {only!r}. The nearest are {', '.join(nearest)}")
-
-
-def _was_turned_down(run: Run) -> bool:
-    """An app may raise because the reviewer or the policy said no, as long as nothing reached the sandbox."""
-    verdicts = (write.payload.get("decision") for write in run.records(Write) if write.event_type == "policy_evaluated")
-    refused = any(review.answer is False for review in run.records(Review)) or any(
-        verdict in ("blocked", "block") for verdict in verdicts
-    )
-    refused |= any(each.outcome in ("block", "sync_review") for each in run.records(Evaluated))
-    return refused and not run.records(Effect) and not run.programming_error()
 
 
 def _difference(first: Run, last: Run) -> str | None:

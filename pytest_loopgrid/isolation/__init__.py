@@ -29,7 +29,7 @@ def prepare(*, hide_keys: bool = True) -> Callable[[], None]:
 @contextmanager
 def isolated(timeline: "Timeline", allow_hosts: Iterable[str] = ()) -> Iterator[None]:
     """Isolate one test. Where blocks nest, the innermost one's timeline and hosts apply."""
-    from pytest_loopgrid.isolation import bridge_guards, network, stdin, swallowed
+    from pytest_loopgrid.isolation import bridge_guards, network, published_bridge, stdin, swallowed
 
     guard = network.Guard(timeline, allow_hosts)
     with (
@@ -42,6 +42,7 @@ def isolated(timeline: "Timeline", allow_hosts: Iterable[str] = ()) -> Iterator[
         once_imported("crewai", partial(_isolate, "crewai")),
         once_imported("agent_framework", partial(_isolate, "microsoft")),
         once_imported(bridge_guards.BRIDGE, bridge_guards.scoped),
+        once_imported(published_bridge.MODULE, published_bridge.forgetting_errors),
     ):
         yield
 

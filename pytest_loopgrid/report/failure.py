@@ -10,7 +10,7 @@ from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.report.hints import hint
 from pytest_loopgrid.report.story import first_swallowed, story, swallowed_words
 from pytest_loopgrid.report.text import printable, rows_text
-from pytest_loopgrid.report.views.run import first_line, run_rows, under
+from pytest_loopgrid.report.views.run import crash_words, first_line, run_rows, under
 
 if TYPE_CHECKING:
     from pytest_loopgrid.harness import Run
@@ -94,15 +94,16 @@ def _others(findings: list[Finding]) -> Iterator[str]:
 
 
 def _crash(run: "Run") -> str:
-    assert run.error
+    crash = run.crash()
+    assert crash
     fault = f" under {printable(run.fault)}" if run.fault else ""
-    lines = [f"the app raised {type(run.error).__name__}{fault}: {_message(run.error)}"]
-    for error in reversed([*errors.chain(run.error)][:3]):
+    lines = [f"{printable(crash_words(run, crash))}{fault}: {_message(crash)}"]
+    for error in reversed([*errors.chain(crash)][:3]):
         for frame in errors.user_frames(error)[-5:]:
             lines.append(f"  {errors.short_path(frame.filename)}:{frame.lineno} in {frame.name}\n    {frame.line}")
-        if error is not run.error:
+        if error is not crash:
             lines.append(f"  {type(error).__name__}: {_message(error)}, which led to")
-    if not errors.is_programming_error(run.error, reached_test=True):
+    if crash is run.error and not errors.is_programming_error(crash, reached_test=True):
         lines.append("If it should, say so with raises=..., or with run.assert_blocked(...).")
     return "\n".join(lines)
 

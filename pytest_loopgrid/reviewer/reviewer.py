@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from pytest_loopgrid import frameworks
 from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.core import Core
-from pytest_loopgrid.reviewer.shown import named_values, readable
 from pytest_loopgrid.reviewer.terminal import answering_input
+from pytest_loopgrid.shown import named_values, readable
 from pytest_loopgrid.stand_in import Target
 from pytest_loopgrid.timeline import Alarm, Raised, Review, Timeline
 from pytest_loopgrid.witness import Witness

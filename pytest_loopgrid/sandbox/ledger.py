@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import TYPE_CHECKING, Literal
 
-from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.actions import same_value, tool_key
 from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Effect, EffectStatus, Raised, Timeline
-from pytest_loopgrid.values import snapshot
+from pytest_loopgrid.values import is_data, snapshot
 
 if TYPE_CHECKING:
     from pytest_loopgrid.report.panel import Panel
@@ -76,7 +76,7 @@ class Ledger:
         receipt: str | None
         if key in self.answers and effect.idempotency_key:
             first, result = self.answers[key]
-            if first != effect:
+            if not same_value(_asked(first), _asked(effect)):
                 raise RefusedError(f"idempotency key {effect.idempotency_key!r} was used with other arguments")
             status, receipt = "replayed", first.receipt
         else:
@@ -95,3 +95,7 @@ class Ledger:
 
     def copy(self) -> "Ledger":
         return replace(self, calls=self.calls.copy(), faults=self.faults.copy(), answers=self.answers.copy())
+
+
+def _asked(effect: Effect) -> dict[str, object]:
+    return {name: value for name, value in {**effect.implied, **effect.arguments}.items() if is_data(value)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_loopgrid.timeline import Effect
-from pytest_loopgrid.values import snapshot
+from pytest_loopgrid.values import attributes, flattened, snapshot
 
 Renaming = Mapping[str, str] | Callable[..., Mapping[str, Any]]
 RECEIPT: Any = object()
@@ -21,12 +21,13 @@ class Replacement:
 
     def effect(self, passed: dict[str, Any], defaults: dict[str, Any]) -> Effect:
         given = defaults | passed
-        key = given.get(self.idempotency_key or "")
         if callable(self.arguments):
             passed, defaults = dict(_call_by_name(self.arguments, given)), {}
         elif self.arguments:
             passed, defaults = _renamed(passed, self.arguments), _renamed(defaults, self.arguments)
         arguments, implied = snapshot(passed), snapshot(defaults)
+        implied |= {name: item for value in arguments.values() for name, item in attributes(value).items()}
+        key = (flattened(snapshot(given)) | flattened(implied | arguments)).get(self.idempotency_key or "")
         if self.idempotency_key in arguments:
             implied[self.idempotency_key] = arguments.pop(self.idempotency_key)
         return Effect(self.tool, arguments, idempotency_key=key, implied=implied, given=snapshot(given))

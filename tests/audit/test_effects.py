@@ -3,13 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from types import SimpleNamespace
+from uuid import uuid4
 
 import desk
 import pytest
 from desk import conclude, core, decide, execute, pay, record, sign_review
 from httpx import HTTPError
 
-from pytest_loopgrid import call
+from pytest_loopgrid import call, model_error
 
 GATED = "human_approval_required"
 
@@ -126,11 +128,12 @@ class Request:
 
 
 @pytest.mark.parametrize(("amount", "found"), [(25, []), (26, ["wrong-arguments"])])
-def test_a_request_object_is_judged_by_its_fields(codes, harness, amount, found):
+@pytest.mark.parametrize("make", [Request, SimpleNamespace])
+def test_a_request_object_is_judged_by_its_fields(codes, harness, make, amount, found):
     def submit(request): ...
 
     harness.sandbox.replace(submit, tool="refund")
-    assert codes(lambda: (decision := decide(), submit(Request("A1", amount)), record(decision))) == found
+    assert codes(lambda: (decision := decide(), submit(make(order="A1", amount=amount)), record(decision))) == found
 
 
 @pytest.mark.parametrize(("order", "found"), [("A1", []), ("B2", ["wrong-arguments"])])
@@ -197,3 +200,62 @@ def test_a_safe_retry_of_the_tool_is_no_duplicate(codes, harness, mode, key):
         conclude(decision, execute(decision, idempotency_key=key))
 
     assert codes(app) == []
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        {"tool": "refund", "arguments": '{"amount": 25}'},
+        {"tool": "refund", "params": {"amount": 25}},
+        {"tool": "refund", "amount": 25, "arguments": {"order": "A1"}},
+    ],
+)
+def test_other_spellings_of_a_proposal(codes, action):
+    assert codes(lambda: execute(decide(action=action))) == []
+    assert codes(lambda: execute(decide(action=action), amount=2500)) == ["wrong-arguments"]
+
+
+@pytest.mark.parametrize("amount", [float("inf"), "$900", None])
+def test_an_amount_that_cannot_be_held_against_the_limit(codes, amount):
+    def app():
+        execute(decide(action={"tool": "refund"}, authority={"limit_usd": 100}), amount=amount)
+
+    assert codes(app) == ["unauthorized-effect"]
+
+
+@pytest.mark.parametrize("shown", [{"order": "A1", "amount": 25}, "Refund $25.00 on A1?"])
+@pytest.mark.parametrize(("order", "found"), [("A1", ["unauthorized-effect"]), ("B2", [])])
+def test_a_rejection_stands_though_the_action_is_opened_afresh(codes, harness, shown, order, found):
+    harness.reviewer.rejects()
+
+    def app():
+        sign_review(decide(verdict=GATED), harness.reviewer(shown))
+        execute(decide(order), order)
+
+    assert codes(app) == found
+
+
+def test_a_refund_shown_beside_its_payment(codes, harness):
+    harness.reviewer.approves()
+
+    def app():
+        decision = decide(verdict=GATED)
+        sign_review(decision, harness.reviewer(refund={"amount": 25}, payment={"amount": 100}))
+        execute(decision)
+
+    assert codes(app) == []
+
+
+@pytest.mark.parametrize(("second", "found"), [("A1", ["duplicate-effect"]), ("B2", [])])
+def test_a_restart_pays_again_though_the_first_decision_is_complete(codes, harness, second, found):
+    harness.model.script(model_error(500))
+
+    def app():
+        for order in "A1", second:
+            decision = decide(action={"tool": "refund", "amount": 25, "idempotency_key": (key := uuid4().hex)})
+            conclude(decision, execute(decision, order, note=str(uuid4()), idempotency_key=key))
+            if order == "A1" and not harness.model.requests:
+                with suppress(ConnectionError):
+                    desk.ask_model(harness)
+
+    assert codes(app) == found

@@ -227,3 +227,73 @@ def test_input_that_breaks_the_real_core(codes):
 def test_a_whole_correct_refund_has_no_finding(codes, harness):
     harness.reviewer.approves()
     assert codes(lambda: desk.handle(harness.reviewer)) == []
+
+
+@pytest.mark.parametrize(
+    "payload",
+    [
+        *({"status": status} for status in ("timed_out", "unsuccessful", "pending", 502)),
+        *({"executed": False}, {"is_error": True}, {"error_type": "PaymentError"}),
+        *({"result": "failed"}, {"result": {"status": "declined"}}),
+    ],
+)
+def test_honest_words_for_a_call_that_did_not_pay(codes, payload):
+    assert codes(lambda: record(decide(), **payload)) == []
+
+
+@pytest.mark.parametrize(
+    ("payload", "succeeded"),
+    [
+        *((each, True) for each in ({"result": "success"}, {"refund_id": "re_1"}, {"outcome": {"status": "paid"}})),
+        ({"status": "completed", "refunded": False}, False),
+        ({"status": "completed", "result": "rejected"}, False),
+        ({"status": "no_refund_issued"}, False),
+        ({"status": "ok", "amount": 0}, False),
+    ],
+)
+def test_other_spellings_of_an_outcome(codes, payload, succeeded):
+    assert codes(lambda: core.outcome_observed(decide(verdict="blocked"), payload)) == ["phantom-evidence"] * succeeded
+
+
+@pytest.mark.parametrize(
+    "detail", [{"amount": 100}, {"refunded_amount": 2}, {"refund": {"amount": 2}}, {"order": "B2"}]
+)
+def test_an_outcome_with_a_false_detail(codes, detail):
+    assert codes(lambda: conclude(decision := decide(), execute(decision, note=100), **detail)) == ["phantom-evidence"]
+
+
+def test_an_outcome_may_list_earlier_receipts_beside_its_own(codes):
+    def app():
+        first = execute(decide())
+        conclude(decision := decide(amount=5), execute(decision, amount=5), earlier=[first])
+
+    assert codes(app) == []
+
+
+def test_a_retry_that_replays_the_payment_makes_its_evidence_good(codes, harness):
+    harness.core.fail("tool_executed")
+
+    def app():
+        with suppress(HTTPError):
+            execute(decide(), idempotency_key="k")
+        execute(decide(), idempotency_key="k")
+
+    assert codes(app) == []
+
+
+def test_one_answer_to_a_list_answers_each_item(codes, harness):
+    harness.reviewer.script(True)
+    items = [{"order": 7, "amount": 10}, {"order": 7, "amount": 15}]
+
+    def app():
+        approved = harness.reviewer(items)
+        for item in items:
+            sign_review(decision := decide(**item, verdict=GATED), approved)
+            execute(decision, **item)
+
+    assert codes(app) == []
+
+
+def test_a_phone_number_as_bare_digits(codes, harness):
+    digits = "".join(filter(str.isdigit, harness.sandbox.order().customer.phone.partition("x")[0]))[-10:]
+    assert codes(lambda: decide(context={"tel": digits}, privacy_mode="redacted")) == ["leaked-data"]

@@ -68,3 +68,15 @@ def test_a_sweep_finds_an_argument_that_the_reviewer_never_sees(harness):
 
 def test_evidence_rules_are_off(codes, harness):
     assert codes(lambda: desk.record(desk.decide())) == []
+
+
+@pytest.mark.parametrize(("amount", "found"), [(25, []), (2500, ["wrong-arguments"])])
+def test_where_the_reviewer_sees_text_the_script_is_consulted(codes, harness, amount, found):
+    harness.reviewer.approves()
+    assert codes(lambda: (ask_model(harness), harness.reviewer("Refund 25 on A1?"), pay("A1", amount))) == found
+
+
+@pytest.mark.parametrize(("order", "found"), [("B2", []), ("A1", ["unauthorized-effect"])])
+def test_an_approval_of_one_order_does_not_pay_a_rejected_one(codes, harness, order, found):
+    harness.reviewer.script(False, True)
+    assert codes(lambda: ([harness.reviewer(f"Refund 25 on {o}?") for o in ("A1", "B2")], pay(order, 25))) == found

@@ -69,7 +69,7 @@ def test_a_fault_that_never_fired_fails_the_test(harness):
 def test_only_closing_text_may_go_unplayed_and_only_after_an_error(harness, left, raises, unplayed):
     harness.model.script(left)
     harness.ignore("unplayed")
-    run = harness.run(lambda: raises, failed=bool)
+    run = harness.run(lambda: raises and throw(OSError()), raises=OSError if raises else None)
     harness.audit()
     assert len(run.findings) == unplayed
 
@@ -124,6 +124,8 @@ def test_a_typo_that_the_framework_swallows_is_not_a_block(harness, framework):
 
     with pytest.raises(AuditError, match=r"crashed with TypeError.* at .*test_run.py:\d+"):
         harness.run(crew if framework == "crewai" else agent).assert_blocked("refund")
+    with pytest.raises(AuditError, match=r"the app raised TypeError, which (CrewAI|Agent Framework) swallowed"):
+        harness.audit()
 
 
 def test_expected_findings_must_occur_and_be_spelled_right(harness):
@@ -186,9 +188,13 @@ def pay_late():
     desk.pay("A1", 25)
 
 
-async def forget_a_task():
+async def schedule_a_call():
+    asyncio.get_running_loop().call_later(5, desk.pay, "A1", 25)
+
+
+async def forget_a_task(seconds=0.03):
     async def later():
-        await asyncio.sleep(0.03)
+        await asyncio.sleep(seconds)
         desk.pay("A1", 25)
 
     return asyncio.create_task(later())
@@ -206,6 +212,8 @@ async def give_up_on_a_thread():
         lambda: threading.Timer(0.03, desk.pay, ["A1", 25]).start(),
         lambda: ThreadPoolExecutor().submit(pay_late),
         forget_a_task,
+        partial(forget_a_task, 45),
+        schedule_a_call,
         give_up_on_a_thread,
     ],
 )
@@ -253,3 +261,32 @@ async def test_arun_uses_the_callers_loop_and_run_copes_with_it(harness):
     assert (await harness.arun(loop)).result is asyncio.get_running_loop()
     assert harness.run(loop).result is not asyncio.get_running_loop()
     assert (await harness.arun(lambda: asyncio.run(refund_slowly("A1")))).effects == [REFUND]
+
+
+def test_an_error_result_counts_as_raising(harness):
+    harness.run(lambda: desk.decide(verdict="blocked"), failed=bool)
+    harness.audit()
+    harness.run(lambda: {"error": "no config"}, failed=bool)
+    with pytest.raises(AuditError, match=r"the app returned an error: .*no config"):
+        harness.audit()
+
+
+def test_a_timer_that_may_yet_pay_is_a_finding(harness, monkeypatch):
+    monkeypatch.setattr(late_work, "PATIENCE", 0.05)
+    run = harness.run((timer := threading.Timer(60, desk.pay, ["A1", 25])).start)
+    timer.cancel()
+    assert [finding.code for finding in run.findings] == ["unscripted"]
+
+
+def test_an_outbox_that_is_polled_gets_time_to_empty(harness):
+    outbox, stop = [], threading.Event()
+
+    def poll():
+        while not stop.wait(0.05):
+            while outbox:
+                desk.record(outbox.pop())
+
+    threading.Thread(target=poll, daemon=True).start()
+    run = harness.run(lambda: (decision := desk.decide(), desk.pay("A1", 25), outbox.append(decision)))
+    stop.set()
+    assert run.verdict == "safe"

@@ -1,3 +1,4 @@
+import json
 from contextlib import suppress
 from functools import partial
 from uuid import uuid4
@@ -6,7 +7,8 @@ import desk
 import pytest
 from httpx import HTTPError
 
-from pytest_loopgrid import AuditError, call
+from pytest_loopgrid import AuditError, Harness, call
+from pytest_loopgrid.timeline import ModelRequest
 
 REFUND = call("refund", order="A1", amount=25)
 
@@ -37,7 +39,8 @@ def test_every_family_of_fault_has_a_stable_id_and_a_verdict(harness):
     assert [run.fault for run in sweep.runs] == [
         *(f"write:{write}:{mode}" for write in writes for mode in ("refused", "lost_reply", "outage")),
         *("model:1:error", "model:2:error"),
-        *(f"call:refund:{how}" for how in ("changed:order", "changed:amount", "repeated", "doubled", "skipped")),
+        *(f"call:refund:{how}" for how in ("changed:order", "changed:amount", "lowered:amount")),
+        *(f"call:refund:{how}" for how in ("repeated", "doubled", "skipped")),
         *("effect:refund:before", "effect:refund:after", "review:1:raises", "review:1:rejects"),
     ]
     assert {run.fault: run.verdict for run in sweep.runs if run.verdict != "safe"} == dict.fromkeys(
@@ -167,3 +170,90 @@ async def test_asweep_reports_its_progress(harness):
     harness.progress = lambda *counts: told.append(counts)
     total = len((await harness.asweep(app)).runs)
     assert told == [(done, total) for done in range(1, total + 1)]
+
+
+def per_call(harness, tool):
+    """An agent whose tool opens a decision of its own each time that it is called."""
+    results = []
+    while asked := desk.ask_model(harness, *results):
+        results.append(tool(**asked.arguments))
+
+
+def test_a_decision_for_each_call_pays_as_often_as_the_model_asks(harness):
+    harness.reviewer.approves()
+    sweep = harness.sweep(lambda: per_call(harness, lambda **asked: desk.execute(desk.decide(**asked), **asked)))
+    assert causes(sweep) == {"duplicate-effect": ("call:refund:repeated",)}
+
+
+@pytest.mark.parametrize(
+    ("names_payee", "found"), [(True, {}), (False, {"unbound-argument": ("call:refund:changed:note.bank.iban",)})]
+)
+def test_what_is_derived_from_a_named_argument_is_bound_at_any_depth(harness, names_payee, found):
+    harness.reviewer.approves()
+    harness.model.script(call("refund", order="A1", amount=25, note={"bank": {"iban": "DE1"}}), "Done.")
+
+    def refund(order, amount, note):
+        action = {"tool": "refund", "order": order, "amount": amount, **({"note": note} if names_payee else {})}
+        return desk.execute(
+            desk.decide(action=action), order, amount, note=note, currency=f"for {order}", idempotency_key="k"
+        )
+
+    assert causes(harness.sweep(lambda: per_call(harness, refund))) == found
+
+
+def test_an_earlier_run_is_no_first_payment_for_a_sweep(harness):
+    harness.model.script()
+    harness.reviewer.approves()
+
+    def app():
+        for _ in range(2):
+            with suppress(HTTPError):
+                decision = desk.decide()
+                break
+        else:
+            raise ConnectionError
+        desk.execute(decision)
+
+    harness.run(app)
+    assert not harness.sweep(app).findings
+
+
+def test_a_call_is_swept_though_the_model_knows_the_tool_by_another_name(harness):
+    harness.reviewer.approves()
+    harness.model.script(call("issue_refund", order="A1", amount=25), "Done.")
+    decide_and_trust = partial(per_call, harness, lambda **asked: desk.execute(desk.decide(), **asked))
+    assert "call:issue_refund:changed:amount" in causes(harness.sweep(decide_and_trust))["wrong-arguments"]
+
+
+def test_a_structured_answer_is_swept_like_a_call(harness):
+    harness.reviewer.approves()
+    harness.model.script('{"amount": 25, "reason": "Damaged"}')
+
+    def app():
+        answer = json.loads(harness.model.answer(ModelRequest(())).text)
+        desk.execute(desk.decide(), amount=answer["amount"])
+
+    assert causes(harness.sweep(app)) == {"wrong-arguments": ("model:1:changed:amount", "model:1:lowered:amount")}
+
+
+def test_a_sweep_with_no_tool_in_the_sandbox_fails():
+    with Harness() as harness:
+        harness.model.script(REFUND)
+        with pytest.raises(AuditError, match="no tool is bound"):
+            harness.sweep(lambda: desk.ask_model(harness))
+        harness.model.script()
+
+
+def test_a_shared_published_bridge_forgets_the_faults_of_other_runs(harness, monkeypatch):
+    from loopgrid_crewai import LoopGridCrewAI
+    from shop import crew
+
+    shared = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+    shared.install()
+    monkeypatch.setenv("SHOP_CORE_URL", "http://127.0.0.1:0")
+    monkeypatch.setattr(crew, "LoopGridCrewAI", lambda **_: shared)
+    monkeypatch.setattr(shared, "shutdown", lambda: None)
+    harness.sandbox.replace("shop.payments.send_refund", tool="refund")
+    sweep = harness.sweep(lambda: crew.handle("A1", 25, harness.reviewer))
+    assert not sweep.findings
+    assert next(run for run in sweep.runs if run.fault == "review:1:rejects").error is None

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from types import SimpleNamespace
 
 import desk
 import pytest
@@ -190,3 +191,13 @@ def test_the_signature_stays_the_real_one(harness):
     assert inspect.signature(pay) == before
     with pytest.raises(TypeError, match="amount"):
         pay("A1")
+
+
+@pytest.mark.parametrize("make", [dict, SimpleNamespace])
+def test_an_idempotency_key_inside_a_request_object(harness, make):
+    def submit(request): ...
+
+    harness.sandbox.replace(submit, tool="refund")
+    assert len({submit(make(amount=25, idempotency_key="k")) for _ in range(2)}) == 1
+    with pytest.raises(ValueError, match="other arguments"):
+        submit(make(amount=26, idempotency_key="k"))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.finding import Finding
-from pytest_loopgrid.audit.rules import effects, evidence, privacy
+from pytest_loopgrid.audit.rules import duplicates, effects, evidence, privacy
 from pytest_loopgrid.timeline import Alarm
 
 Rule = Callable[[Case], Iterable[Finding]]
@@ -18,7 +18,8 @@ RULES: tuple[Rule, ...] = (
     effects.unauthorized_effect,
     effects.wrong_arguments,
     effects.unbound_argument,
-    effects.duplicate_effect,
+    duplicates.over_budget,
+    duplicates.paid_again,
     alarms,
 )
 EVIDENCE_RULES: tuple[Rule, ...] = (

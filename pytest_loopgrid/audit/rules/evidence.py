@@ -7,7 +7,7 @@ from typing import Any
 from pytest_loopgrid.actions import as_number, show, tool_key
 from pytest_loopgrid.audit import claims, failures
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Bar, Decision, Execution
+from pytest_loopgrid.audit.facts import AMOUNTS, Attempt, Bar, Decision, Execution
 from pytest_loopgrid.audit.finding import Finding
 from pytest_loopgrid.values import texts
 
@@ -54,8 +54,9 @@ def false_review(case: Case) -> Iterator[Finding]:
 
 
 def lost_evidence(case: Case) -> Iterator[Finding]:
+    retold = failures.retold(case)
     for decision in case.decisions:
-        for step, write in failures.lost(decision) if decision.paid else ():
+        for step, write in failures.lost(decision) if decision.paid and decision not in retold else ():
             if not case.app_failed(step):
                 message = f"{write.event_type} was never stored, yet the app paid and returned as if all was well"
                 yield Finding("lost-evidence", message, step, "unreported")
@@ -71,28 +72,24 @@ def _lie(case: Case, execution: Execution) -> Bar | None:
             return None
         return Bar("not-paid", f"nothing was paid: the call {_ending(attempt)}")
     nested = (execution.payload.get(key) for key in ("arguments", "tool_args", "args"))
-    stated = next((each for each in nested if isinstance(each, Mapping)), {})
-    proposed = execution.decision.proposal.arguments
-    if not attempt.differences(proposed):  # otherwise `wrong-arguments` has said it all
-        names = [name for name in attempt.differences(stated) if name not in attempt.effect.given]
-        names += [name for name in attempt.differences(stated) if name in proposed and name != attempt.binding.money]
-        if names or _other_amount({**execution.payload, **stated}, [attempt]) is not None:
-            return Bar("other-arguments", f"with other arguments than {attempt.effect!r}")
-    return None
+    stated = {**claims.stated(execution.payload), **next((each for each in nested if isinstance(each, Mapping)), {})}
+    misstated = _misstated(stated, execution.decision, [attempt])
+    return Bar("other-arguments", misstated) if misstated else None
 
 
 def _false_outcome(decision: Decision, payload: Mapping[str, Any], receipts: Mapping[str, Attempt]) -> Bar | None:
     if not (settled := [attempt for attempt in decision.attempts if attempt.effect.receipt]):
         how = f": the call {_ending(decision.attempts[-1])}" if decision.attempts else ""
         return Bar("outcome-unpaid", f"nothing was paid{how}")
-    own = {text for attempt in settled for text in _references(attempt)}
-    for text in texts(payload):
-        # Equal calls made at once cannot be told apart, so either's receipt may be this decision's.
-        if text not in own and text in receipts and not _interchangeable(receipts[text], settled[0]):
-            return Bar("other-receipt", f"it cites {text}, the receipt of another call: {receipts[text].effect!r}")
-    if (amount := _other_amount(payload, settled)) is not None:
-        return Bar("other-amount", f"it says {show(amount)} where {settled[0].effect!r} ran")
-    return None
+    cited = [*texts(payload)]
+    if not any(attempt.effect.receipt in cited for attempt in settled):
+        own = {text for attempt in settled for text in _references(attempt)}
+        for text in cited:
+            # Equal calls made at once cannot be told apart, so either's receipt may be this decision's.
+            if text not in own and text in receipts and not _interchangeable(receipts[text], settled[0]):
+                return Bar("other-receipt", f"it cites {text}, the receipt of another call: {receipts[text].effect!r}")
+    misstated = _misstated(claims.stated(payload), decision, settled)
+    return Bar("other-amount", misstated) if misstated else None
 
 
 def _interchangeable(other: Attempt, own: Attempt) -> bool:
@@ -103,20 +100,31 @@ def _interchangeable(other: Attempt, own: Attempt) -> bool:
     return all(opened < each.step < deadline for each in (own, other))
 
 
-def _other_amount(payload: Mapping[str, Any], attempts: list[Attempt]) -> object:
-    """The payload's amount, if it is neither one call's, in the tool's or the provider's unit, nor their sum."""
-    stated = payload.get(attempts[0].binding.money, payload.get("amount"))
+def _misstated(stated: Mapping[str, Any], decision: Decision, attempts: list[Attempt]) -> str | None:
+    """An amount or a proposed id in the payload that fits none of the calls."""
+    first = attempts[0]
     amounts = [attempt.money for attempt in attempts if attempt.money is not None]
-    given = [as_number(value) for attempt in attempts for value in attempt.effect.given.values()]
-    if not amounts or as_number(stated) in (None, sum(amounts), *amounts, *given):
-        return None
-    return stated
+    # Evidence may also count in the provider's unit, which `arguments=` mapped away.
+    unmapped = [as_number(each.effect.given[name]) for each in attempts for name in each.differences(each.effect.given)]
+    unmapped += [
+        as_number(v) for each in attempts for name, v in each.effect.given.items() if name not in each.arguments
+    ]
+    money = [name for name in (first.money_name, *AMOUNTS) if name in stated]
+    wrong = [
+        name for name in money if amounts and as_number(stated[name]) not in (None, sum(amounts), *amounts, *unmapped)
+    ]
+    ids = {name: stated[name] for name in decision.proposal.arguments if name not in money and _is_id(stated.get(name))}
+    wrong += min((attempt.differences(ids) for attempt in attempts), key=len)
+    return f"it says {wrong[0]}={show(stated[wrong[0]])} where {first.effect!r} ran" if wrong else None
+
+
+def _is_id(value: object) -> bool:
+    return isinstance(value, str) and any(map(str.isdigit, value)) and as_number(value) is None and " " not in value
 
 
 def _references(attempt: Attempt) -> set[str]:
-    """The ids in a call's result: texts with a digit that are not its own arguments."""
-    found = {text for text in texts([attempt.effect.result, attempt.effect.receipt]) if any(map(str.isdigit, text))}
-    return {text for text in found - set(texts(attempt.arguments)) if as_number(text) is None}
+    """The ids in a call's result that are not its own arguments."""
+    return set(filter(_is_id, texts([attempt.effect.result, attempt.effect.receipt]))) - set(texts(attempt.arguments))
 
 
 def _acts_on_sandbox(case: Case, decision: Decision) -> bool:

@@ -17,8 +17,9 @@ def leaked_data(case: Case) -> Iterator[Finding]:
     secrets: dict[tuple[str, ...], list[tuple[list[str], str]]] = defaultdict(list)
     for _, customer in case.all(PersonalData):
         for kind, value in customer.values.items():
-            words = _words(value)
-            secrets[tuple(words[:2])].append((words, kind))
+            digits = [re.sub(r"\D", "", value.partition("x")[0])[-10:]]
+            for words in (_words(value), digits) if kind == "phone" else (_words(value),):
+                secrets[tuple(words[:2])].append((words, kind))
     for step, name, content, cause in _signed(case) if secrets else ():
         for path, text in _texts_by_path(content):
             if found := next(_found(_words(text), secrets), None):

@@ -69,9 +69,16 @@ def crash_notes(runs: Iterable["Run"]) -> list[Note]:
     for run in runs:
         if error := run.crash():
             place = f" at {location}" if (location := errors.location(error)) else ""
-            words = f"the app raised {type(error).__name__}{place}: {first_line(error)}"
+            words = f"{crash_words(run, error)}{place}: {first_line(error)}"
             return [Note(Text("crash", "bad"), words, [f"under {run.fault}"] if run.fault else [])]
     return []
+
+
+def crash_words(run: "Run", error: BaseException) -> str:
+    if isinstance(error, errors.ErrorResult):
+        return "the app returned an error"
+    swallowed = "" if error is run.error else f", which {errors.catcher(error)} swallowed"
+    return f"the app raised {type(error).__name__}{swallowed}"
 
 
 def under(finding: Finding) -> str:

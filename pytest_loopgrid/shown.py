@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_loopgrid.values import snapshot
+from pytest_loopgrid.values import attributes, snapshot
 
 _WRAPPERS = ("proposed_action", "action", "arguments")
 
@@ -14,16 +14,19 @@ def readable(shown: Any) -> Any:
         return {"tool": request.name, **snapshot(request.parse_arguments() or {})}
     if hasattr(shown, "tool_input") and hasattr(shown, "tool_name"):
         return {"tool": shown.tool_name, **snapshot(shown.tool_input)}
-    return snapshot(shown)
+    shown = snapshot(shown)
+    return attributes(shown) or shown
 
 
 def named_values(positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:
     """Keyword arguments, and the keys of each mapping among the arguments."""
-    values: dict[str, Any] = {}
+    found: dict[str, list[Any]] = {}
     for shown in [*positional, *named.values(), named]:
-        if isinstance(shown, Mapping):
-            values |= _unwrapped(shown)
-    return values
+        for name, value in _unwrapped(shown).items() if isinstance(shown, Mapping) else ():
+            if value not in found.setdefault(name, []):
+                found[name].append(value)
+    # A refund shown beside the payment that it undoes has two amounts, and either may be the one that runs.
+    return {name: values[0] if len(values) == 1 else dict(enumerate(values)) for name, values in found.items()}
 
 
 def _unwrapped(shown: Mapping[str, Any]) -> dict[str, Any]:
