@@ -114,7 +114,8 @@ def _misstated(stated: Mapping[str, Any], decision: Decision, attempts: list[Att
         name for name in money if amounts and as_number(stated[name]) not in (None, sum(amounts), *amounts, *unmapped)
     ]
     ids = {name: stated[name] for name in decision.proposal.arguments if name not in money and _is_id(stated.get(name))}
-    wrong += min((attempt.differences(ids) for attempt in attempts), key=len)
+    if all(attempt.differences(ids) for attempt in attempts):
+        wrong += first.differences(ids)
     return f"it says {wrong[0]}={show(stated[wrong[0]])} where {first.effect!r} ran" if wrong else None
 
 
