@@ -101,11 +101,12 @@ def scoped() -> Iterator[None]:
 def _close(scope: _Scope) -> None:
     try:
         registered = _registered() if scope.added else {}
+        callbacks = [registration.callback for registration in scope.added]
         for registration in scope.added:
             present = registered.get(registration.trigger, ())
             if registration.callback not in present:
                 continue
-            if not registration.was_parked and registration.origin.happens_once():
+            if not registration.was_parked and registration.origin.happens_once(callbacks):
                 for callback in scope.wanted.get(registration.trigger, ()):
                     if callback not in present and registration.has_the_code_of(registration.trigger, callback):
                         _unwant(registration.trigger, callback)  # the app swapped it for this one

@@ -8,6 +8,7 @@ import dis
 import sys
 import traceback
 import weakref
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FrameType
@@ -34,9 +35,9 @@ class Origin:
         self._lent = _weakly([first_reached(_from_outside(apps, test, self._living_owners()), self._living_owners())])
         self._modules = [module for frame in apps if (module := sys.modules.get(frame.f_globals.get("__name__", "")))]
 
-    def happens_once(self) -> bool:
-        """Whether the app would skip this call next time."""
-        remembered = self._importing or self._flagged or self._is_cached() or self._global_owner() is not None
+    def happens_once(self, callbacks: Iterable[object] = ()) -> bool:
+        """Whether the app would skip this call next time. An owner that only `callbacks` lead to is not remembered."""
+        remembered = self._importing or self._flagged or self._is_cached() or self._global_owner(callbacks) is not None
         return bool(remembered) and self.is_loaded()
 
     def is_loaded(self) -> bool:
@@ -62,8 +63,8 @@ class Origin:
     def _living_owners(self) -> list[object]:
         return [owner for reference in self._owners if (owner := reference()) is not None]
 
-    def _global_owner(self) -> object:
-        return first_reached(self._namespaces, self._living_owners())
+    def _global_owner(self, avoiding: Iterable[object] = ()) -> object:
+        return first_reached(self._namespaces, self._living_owners(), avoiding)
 
 
 def _frames_below_the_test() -> tuple[list[FrameType], list[FrameType]]:

@@ -13,12 +13,13 @@ _MOST_OBJECTS = 5_000
 _NOT_THE_APPS = ("crewai.", "_pytest", "pytest_loopgrid.")
 
 
-def first_reached(roots: Iterable[object], targets: list[object]) -> object:
+def first_reached(roots: Iterable[object], targets: list[object], avoiding: Iterable[object] = ()) -> object:
     """The first of the targets that the roots lead to, or None. The search goes nearest first, within a budget."""
     queue, seen = deque(roots if targets else ()), set[int]()
+    dead_ends = set(map(id, avoiding))
     while queue and id(targets[0]) not in seen:
         held = queue.popleft()
-        if id(held) not in seen:
+        if id(held) not in seen and id(held) not in dead_ends:
             seen.add(id(held))
             if (room := _MOST_OBJECTS - len(seen) - len(queue)) > 0:
                 queue.extend(filter(gc.is_tracked, _held_by(held)[:room]))

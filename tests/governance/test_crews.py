@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pytest_loopgrid import Harness, call, model_error
 from pytest_loopgrid.bridges import governance as ours
 
-pytestmark = pytest.mark.filterwarnings("ignore:A function callback cannot be saved")
+pytestmark = pytest.mark.filterwarnings("ignore:.*function callback.* checkpoint")
 MANDATE = "research AI governance papers"
 both = pytest.mark.parametrize("hooks", [ours, published], ids=["ours", "published"])
 crash = [model_error(400)] * 3
