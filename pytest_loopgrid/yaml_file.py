@@ -22,6 +22,7 @@ MAX_VALUES = MAX_BYTES
 M = TypeVar("M", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
+_TOO_DEEP = f"the file is nested more than {MAX_DEPTH} levels deep"
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -54,7 +55,7 @@ def as_written(value: object) -> object:
     return str(value) if isinstance(value, int | float | Decimal) and not isinstance(value, bool) else value
 
 
-Text = Annotated[str, BeforeValidator(as_written)]
+Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float)]
 
 
 class Strict(BaseModel):
@@ -142,7 +143,9 @@ class YamlFile:
     def _syntax_error(self, error: yaml.MarkedYAMLError, content: bytes) -> FileError:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = str(error.problem)
-        if b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+        if "nesting depth" in cause:  # libyaml reads ahead, and may reach its own limit first
+            cause = _TOO_DEEP
+        elif b"\t" in b"".join(content.splitlines()[line - 1 : line]):
             cause = "YAML does not allow a tab here. Use spaces"
         elif "mapping values" in cause:
             cause += ". Check the indentation, and put quotes around text that holds ': '"
@@ -174,7 +177,7 @@ class YamlFile:
         else:
             node = self._collection(event, events, line, depth + 1)
         if depth + node.height > MAX_DEPTH:
-            raise self._error(line, f"the file is nested more than {MAX_DEPTH} levels deep")
+            raise self._error(line, _TOO_DEEP)
         if node.size > MAX_VALUES:
             raise self._error(line, "with its aliases written out, the file is larger than 1 MB")
         if event.anchor:

@@ -31,7 +31,7 @@ class ScenarioFile(pytest.File):
             __tracebackhide__ = True
             try:
                 scenario.play(loopgrid, framework=framework, bridge=self.config.getoption("loopgrid_bridge"))
-            except (AuditError, FileError) as error:
+            except (AuditError, FileError, ModuleNotFoundError) as error:
                 if error is loopgrid.outcome.failure:
                     raise
                 # The file's line says where, so a traceback would add only our own frames.

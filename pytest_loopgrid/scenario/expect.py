@@ -1,20 +1,21 @@
 """What a scenario can expect, and whether a run is that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from pytest_loopgrid.actions import Call, same_value
+from pytest_loopgrid.actions import Call
 from pytest_loopgrid.audit import CODES, AuditError, Verdict
 from pytest_loopgrid.core.rules.lifecycle import _STATES, EVENT_TYPES
 from pytest_loopgrid.model.turns import StoredCall
+from pytest_loopgrid.scenario.crews import ExpectedGovernance, ExpectedWitness
+from pytest_loopgrid.scenario.matching import Mismatch, matches, unset
 from pytest_loopgrid.timeline import Binding, Effect, EffectStatus, ModelTurn
-from pytest_loopgrid.values import snapshot
-from pytest_loopgrid.yaml_file import Keys, Strict, Text
+from pytest_loopgrid.yaml_file import Strict, Text
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Run
+    from pytest_loopgrid.harness import Harness, Run
     from pytest_loopgrid.harness.evidence import Evidence
 
     Code = str
@@ -22,14 +23,6 @@ if TYPE_CHECKING:
     State = str
 else:
     Code, EventType, State = Literal[CODES], Literal[EVENT_TYPES], Literal[tuple(_STATES)]
-
-Mismatch = tuple[Keys, str]
-"""The key of an expectation, and how the run differs from it."""
-
-
-def unset() -> Any:
-    """For a key that may be left out but not left empty, which would quietly assert nothing."""
-    return Field(default_factory=lambda: None)
 
 
 class ExpectedDecision(Strict):
@@ -61,7 +54,7 @@ class Expect(ExpectedDecision):
     """Exactly the calls that moved money."""
     ledger: list[EffectStatus] = unset()
     """The status of each call that reached the sandbox, paid or not."""
-    blocked: Text | None = None
+    blocked: Text = unset()
     """A tool that the model asked for, and of which no call reached the sandbox."""
     decisions: list[ExpectedDecision] = unset()
     """One entry for each decision, in place of state, events and absent."""
@@ -72,18 +65,30 @@ class Expect(ExpectedDecision):
     """The name of an exception class that the app must raise, or null if it must return."""
     result: Any = None
     """What the app must return. A mapping needs to name only the keys that matter."""
+    witness: ExpectedWitness = unset()
+    governance: ExpectedGovernance = unset()
 
-    def mismatches(self, run: "Run") -> Iterator[Mismatch]:
+    @property
+    def asserts_something(self) -> bool:
+        given = (getattr(self, key) for key in self.model_fields_set if key != "findings" or self.findings)
+        return any(not isinstance(value, Strict) or value.model_fields_set for value in given)
+
+    def mismatches(self, run: "Run", harness: "Harness") -> Iterator[Mismatch]:
         yield from self._of_ending(run)
         yield from self._of_ledger(run)
         yield from self._of_evidence(run)
         if self.verdict and run.verdict != self.verdict:
             yield ("verdict",), f"expected {self.verdict}, but the verdict is {run.verdict}"
+        for name in "witness", "governance":
+            if expected := getattr(self, name):
+                yield from (((name, *keys), words) for keys, words in expected.mismatches(getattr(harness, name)))
 
     def accounts_for_error(self, run: "Run") -> bool:
-        """Whether the app's exception is the one named, or came with a block that is expected and holds."""
-        if "raises" in self.model_fields_set:
+        """Whether the app's exception or error result is the one named, or came with an expected block that holds."""
+        if "raises" in self.model_fields_set and run.error:
             return _is_named(run.error, self.raises)
+        if "result" in self.model_fields_set and not run.error:
+            return matches(self.result, run.result)
         asked = [call.tool for turn in run.records(ModelTurn) for call in turn.reply.calls]
         tools = [self.blocked] if self.blocked else asked if self.effects == [] and not run.records(Effect) else []
         return any(run.why_not_blocked(tool) is None for tool in tools)
@@ -117,16 +122,6 @@ class Expect(ExpectedDecision):
             yield ("decisions",), f"expected {len(self.decisions)}, but there are {len(decisions)}"
         for place, (expected, evidence) in enumerate(zip(self.decisions or (), decisions, strict=False)):
             yield from ((("decisions", place, *keys), words) for keys, words in expected.differences(evidence))
-
-
-def matches(wanted: object, actual: object) -> bool:
-    """Whether a value is the one in the file. Where that is a mapping, the value may have further keys."""
-    actual = snapshot(actual)
-    if isinstance(wanted, Mapping) and wanted and isinstance(actual, Mapping):
-        return all(key in actual and matches(item, actual[key]) for key, item in wanted.items())
-    if isinstance(wanted, list) and isinstance(actual, list):
-        return len(wanted) == len(actual) and all(map(matches, wanted, actual))
-    return same_value(wanted, actual)
 
 
 class _ByName(type):

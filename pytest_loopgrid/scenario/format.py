@@ -10,8 +10,10 @@ from pytest_loopgrid.frameworks import Extra
 from pytest_loopgrid.model.turns import StoredTurn
 from pytest_loopgrid.sandbox.ledger import Mode as ToolMode
 from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options
-from pytest_loopgrid.scenario.expect import Code, EventType, Expect, unset
-from pytest_loopgrid.yaml_file import Strict, Text, problem_at
+from pytest_loopgrid.scenario.crews import GovernanceSetup, WitnessFault, WitnessSetup
+from pytest_loopgrid.scenario.expect import Code, EventType, Expect
+from pytest_loopgrid.scenario.matching import unset
+from pytest_loopgrid.yaml_file import Keys, Strict, Text, problem_at
 
 Answer = Literal["approves", "rejects", "raises", "times_out"]
 Part = Literal["reviewer", "refund", "core_client", "crewai_llm", "chat_client"]
@@ -95,7 +97,8 @@ class Override(Strict):
 
 
 def _kind_of_fault(fault: object) -> str:
-    return "ToolFault" if isinstance(fault, dict) and "tool" in fault else "WriteFault"
+    given = fault if isinstance(fault, dict) else {}
+    return "ToolFault" if "tool" in given else "WitnessFault" if "witness" in given else "WriteFault"
 
 
 def _kind_of_replacement(given: object) -> str:
@@ -105,7 +108,10 @@ def _kind_of_replacement(given: object) -> str:
 
 
 Fault = Annotated[
-    Annotated[WriteFault, Tag("WriteFault")] | Annotated[ToolFault, Tag("ToolFault")], Discriminator(_kind_of_fault)
+    Annotated[WriteFault, Tag("WriteFault")]
+    | Annotated[ToolFault, Tag("ToolFault")]
+    | Annotated[WitnessFault, Tag("WitnessFault")],
+    Discriminator(_kind_of_fault),
 ]
 Replacement = Annotated[
     Annotated[Text, Tag("<name>")]
@@ -114,7 +120,7 @@ Replacement = Annotated[
     Discriminator(_kind_of_replacement),
 ]
 
-_FOR_APPS = "replace", "inject", "reset", "requires"
+_FOR_APPS = "replace", "inject", "reset", "requires", "answer_queue", "witness", "governance"
 _FOR_BUILT_INS = "agent", "frameworks", "overrides"
 
 
@@ -132,7 +138,9 @@ class Format(Strict):
     """Further arguments of the app, each a part of the harness."""
     replace: dict[Function, Replacement] = Field(default_factory=dict)
     """For each of the app's functions that must not run, its tool's name or `reviewer`."""
-    env: dict[str, Annotated[Text, BeforeValidator(_spelled)]] = Field(default_factory=dict)
+    env: dict[str, Annotated[Text, BeforeValidator(_spelled, json_schema_input_type=str | float | bool)]] = Field(
+        default_factory=dict
+    )
     """Environment variables, set before the app is imported."""
     requires: list[Extra] = Field(default_factory=list)
     """The scenario is skipped unless these extras are installed."""
@@ -149,9 +157,13 @@ class Format(Strict):
     """Turns for an agent that has a script of its own, by role or name."""
     reviewer: Literal["approves", "rejects"] | list[Answer] | ApprovesIf = unset()
     """A standing answer, or a list of exactly the answers to give."""
+    answer_queue: bool = False
+    """After each call of the app, the reviewer answers what waits in Core's queue and in Sakshi's."""
     fail: Fault | list[Fault] = Field(default_factory=list)
-    """Writes and tools that fail."""
+    """Writes, tools and calls to Sakshi that fail."""
     tamper: Tamper = unset()
+    witness: WitnessSetup = Field(default_factory=WitnessSetup)
+    governance: GovernanceSetup = Field(default_factory=GovernanceSetup)
 
     sweep: bool = False
     """Also run once for each thing that can go wrong. `expect` is of the clean run, and its `findings` of all."""
@@ -187,8 +199,11 @@ class Format(Strict):
                 )
         if self.reset and not self.sweep:
             raise problem_at(("reset",), "this needs `sweep: true`")
-        if self.tamper and self.sweep:
-            raise problem_at(("tamper",), "this cannot go with `sweep`, whose runs each have their own Core")
+        afterwards: dict[Keys, object] = {("tamper",): self.tamper, ("expect", "witness"): self.expect.witness}
+        afterwards["expect", "governance"] = self.expect.governance
+        for keys, value in afterwards.items():
+            if value and self.sweep:
+                raise problem_at(keys, "this cannot go with `sweep`, whose runs leave no state behind")
         for name in self.inject:
             if any(name in arguments for arguments in self.inputs):
                 raise problem_at(("inject", name), "this is under `input` too")
@@ -199,11 +214,11 @@ class Format(Strict):
     @model_validator(mode="after")
     def _asserts_something(self) -> Self:
         advice = "this asserts nothing. Give effects, state, events or findings"
-        if not (self.sweep or self.expect.model_fields_set):
+        if not (self.sweep or self.expect.asserts_something):
             raise problem_at(("expect",), advice)
         for place, override in enumerate(self.overrides):
             if not (override.framework or override.bridge):
                 raise problem_at(("overrides", place), "this needs a framework or a bridge")
-            if not override.expect.model_fields_set:
+            if not override.expect.asserts_something:
                 raise problem_at(("overrides", place, "expect"), advice)
         return self

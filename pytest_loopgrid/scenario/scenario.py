@@ -2,32 +2,26 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_loopgrid import errors, frameworks
+from pytest_loopgrid import frameworks
 from pytest_loopgrid.audit import AuditError
-from pytest_loopgrid.model.turns import read_turn
-from pytest_loopgrid.reviewer.shown import named_values
 from pytest_loopgrid.sandbox import Order
 from pytest_loopgrid.scenario import app
 from pytest_loopgrid.scenario.agents import BridgeName, Framework, refund_agent
 from pytest_loopgrid.scenario.agents.options import Request
-from pytest_loopgrid.scenario.expect import Expect, matches, named
+from pytest_loopgrid.scenario.arranging import arranged, blaming
+from pytest_loopgrid.scenario.expect import Expect, named
 from pytest_loopgrid.scenario.format import (
-    ApprovesIf,
     Format,
     Part,
-    Replacement,
-    ReviewerReplacement,
-    ToolFault,
-    ToolReplacement,
 )
+from pytest_loopgrid.scenario.matching import matches
 from pytest_loopgrid.yaml_file import Keys, YamlFile, suggestion
 
 if TYPE_CHECKING:
@@ -76,19 +70,24 @@ class Scenario:
         __tracebackhide__ = True
         keys, framework = self.keys, self._chosen(framework)
         place, expect = self._expectation(framework, bridge if isinstance(bridge, str) else "own")
-        with app.environment(keys.env), app.importing_from(self.path.parent, self._root):
-            orders = self._arrange(harness)
+        with (
+            app.environment(keys.env),
+            app.importing_from(self.path.parent, self._root),
+            arranged(harness, keys, self._file),
+        ):
+            totals = keys.orders or {request.order_id: DEFAULT_TOTAL for request in self._requests}
+            orders = {order_id: harness.sandbox.order(total, id=order_id) for order_id, total in totals.items()}
             calls = self._built_in(harness, framework, bridge, orders) if framework else self._own(harness)
             played, run = self._run(harness, calls, expect if check else Expect())
         if keys.tamper:
-            with self._blaming("tamper"):
+            with blaming(self._file, "tamper"):
                 tamper = keys.tamper
                 harness.core.tamper(tamper.event, tamper.mode, tamper.occurrence, payload=tamper.payload)
         if check:
             harness.expect(*expect.findings)
             harness.audit()
-            if lines := [f"{self._file.place((*place, *at))}: {words}" for at, words in expect.mismatches(run)]:
-                raise AuditError("\n".join(lines))
+            if mismatches := [*expect.mismatches(run, harness)]:
+                raise AuditError("\n".join(f"{self._file.place((*place, *at))}: {words}" for at, words in mismatches))
         return played
 
     def __repr__(self) -> str:
@@ -110,50 +109,6 @@ class Scenario:
                 return ("overrides", place, "expect"), override.expect
         return ("expect",), self.keys.expect
 
-    def _arrange(self, harness: "Harness") -> dict[str, Order]:
-        keys = self.keys
-        if keys.evidence is not None:
-            harness.evidence = keys.evidence
-        harness.ignore(*keys.ignore)
-        if keys.model:
-            harness.model.script(*map(read_turn, keys.model))
-        for agent, turns in keys.agents.items():
-            harness.model.script(*map(read_turn, turns), agent=agent)
-        self._instruct_reviewer(harness)
-        for target, replacement in keys.replace.items():
-            with self._blaming("replace", target):
-                self._replace(harness, target, replacement)
-        for fault in keys.faults:
-            if isinstance(fault, ToolFault):
-                harness.sandbox.fail(fault.tool, fault.mode, fault.occurrence)
-            else:
-                harness.core.fail(fault.write, fault.mode, fault.occurrence)
-        totals = keys.orders or {request.order_id: DEFAULT_TOTAL for request in self._requests}
-        return {order_id: harness.sandbox.order(total, id=order_id) for order_id, total in totals.items()}
-
-    def _instruct_reviewer(self, harness: "Harness") -> None:
-        reviewer, given = harness.reviewer, self.keys.reviewer
-        if isinstance(given, ApprovesIf):
-            reviewer.approves_if(lambda *shown, **more: matches(given.approves_if, named_values([*shown], more)))
-        elif isinstance(given, list):
-            reviewer.script(*map(_answer, given))
-        elif given == "approves":
-            reviewer.approves()
-        elif given == "rejects":
-            reviewer.rejects()
-
-    def _replace(self, harness: "Harness", target: str, how: Replacement) -> None:
-        if how == "reviewer":
-            harness.reviewer.replace(target)
-        elif isinstance(how, ReviewerReplacement):
-            harness.reviewer.replace(target, approved=how.approved, rejected=how.rejected)
-        else:
-            how = ToolReplacement(tool=how) if isinstance(how, str) else how
-            renaming = pkgutil.resolve_name(how.arguments) if isinstance(how.arguments, str) else how.arguments
-            options: dict[str, Any] = dict(how)
-            options.update(arguments=renaming, returns=lambda receipt: _with_receipt(how.returns, receipt))
-            harness.sandbox.replace(target, **options)
-
     def _built_in(
         self, harness: "Harness", framework: Framework, bridge: BridgeName | type, orders: dict[str, Order]
     ) -> list[Callable[[], Any]]:
@@ -172,7 +127,7 @@ class Scenario:
                 except TypeError:
                     advice = suggestion(name, [*signature.parameters])
                     raise self._file.error(at, f"{keys.app} has no such parameter. {advice}") from None
-            with self._blaming(*place):
+            with blaming(self._file, *place):
                 signature.bind(**places)
 
         def call(given: dict[str, Any]) -> Any:
@@ -184,6 +139,8 @@ class Scenario:
     def _run(self, harness: "Harness", calls: list[Callable[[], Any]], expect: Expect) -> tuple["Run | Sweep", "Run"]:
         __tracebackhide__ = True
         keys, several = self.keys, isinstance(self.keys.input, list)
+        if keys.answer_queue:
+            calls = [partial(_then, call, harness.reviewer.answer_queue) for call in calls]
         call = partial(_call_each, calls) if several else calls[0]
 
         def failed(result: Any) -> bool:
@@ -202,30 +159,12 @@ class Scenario:
 
     def _function(self, key: str) -> Callable[..., Any]:
         name = getattr(self.keys, key)
-        with self._blaming(key):
+        with blaming(self._file, key):
             function = pkgutil.resolve_name(name)
         if not callable(function):
             raise self._file.error((key,), f"{name} is not a function. Name one as package.module:function")
         found: Callable[..., Any] = function
         return found
-
-    @contextmanager
-    def _blaming(self, *keys: str | int) -> Iterator[None]:
-        """Give an error in setting up the line that asked for it."""
-        try:
-            yield
-        except Exception as error:
-            cause = error.__cause__ or error
-            place = errors.location(cause)
-            raise self._file.error(
-                keys, f"{error}" + (f" ({type(cause).__name__} at {place})" if place else "")
-            ) from error
-
-
-def _answer(word: str) -> bool | Exception:
-    if word == "times_out":
-        return TimeoutError("the reviewer did not answer in time")
-    return ConnectionError("the reviewer could not be reached") if word == "raises" else word == "approves"
 
 
 def _part(harness: "Harness", name: Part) -> object:
@@ -239,21 +178,25 @@ def _part(harness: "Harness", name: Part) -> object:
     return makers[name]()
 
 
-def _with_receipt(value: object, receipt: str) -> object:
-    if isinstance(value, dict):
-        return {key: _with_receipt(item, receipt) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_receipt(item, receipt) for item in value]
-    return value.replace("$receipt", receipt) if isinstance(value, str) else value
+def _then(call: Callable[[], Any], after: Callable[[], object]) -> Any:
+    """The call's result, once `after` has followed it. An async app gives an awaitable of it."""
+
+    async def awaited() -> Any:
+        value = await result
+        after()
+        return value
+
+    if inspect.isawaitable(result := call()):
+        return awaited()
+    after()
+    return result
 
 
 def _call_each(calls: list[Callable[[], Any]]) -> Any:
     """The results of the calls, made one after another. An async app gives an awaitable of them."""
-    first = calls[0]()
-    if not inspect.isawaitable(first):
-        return [first, *(call() for call in calls[1:])]
 
-    async def await_each() -> list[Any]:
+    async def awaited() -> list[Any]:
         return [await first, *[await call() for call in calls[1:]]]
 
-    return await_each()
+    first = calls[0]()
+    return awaited() if inspect.isawaitable(first) else [first, *(call() for call in calls[1:])]

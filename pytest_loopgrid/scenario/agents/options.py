@@ -1,8 +1,9 @@
 """How the built-in agents can be set up, and what they can be asked."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from pytest_loopgrid.core.rules.privacy import PrivacyMode
 from pytest_loopgrid.yaml_file import Strict, Text
@@ -19,6 +20,15 @@ class Request(Strict):
 
     order_id: Text = "A1"
     amount: int | Annotated[float, Field(allow_inf_nan=False)] = 25
+
+    @field_validator("amount", mode="before")
+    @classmethod
+    def _exact(cls, amount: object) -> object:
+        if isinstance(amount, bool):
+            raise ValueError("should be a number")
+        if isinstance(amount, Decimal):
+            raise ValueError("has more digits than the agent's tool can carry")
+        return amount
 
 
 class Options(Strict):

@@ -1,0 +1,92 @@
+"""Scenario files under a real pytest."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+APPROVED = "model: [{call: refund, arguments: {order_id: A1, amount: 25}}, Done.]\nreviewer: approves\n"
+
+
+@pytest.fixture
+def project(pytester):
+    def project(**files):
+        for name, text in files.items():
+            (pytester.path / f"{name}.loopgrid.yaml").write_text(text)
+
+    return project
+
+
+def test_collecting_imports_no_framework_and_no_app(pytester, project):
+    project(a=APPROVED + "sweep: true", b="app: till:handle\nsweep: true")
+    pytester.makefile(".loopgrid.yml", c="agent: {react: true}\nsweep: true")
+    pytester.makefile(".yaml", other="not: a scenario")
+    pytester.makeconftest("""
+        import sys
+
+        def pytest_unconfigure():
+            print("loaded:", [name for name in ("crewai", "agent_framework", "sakshi") if name in sys.modules])
+    """)
+    pytester.runpytest_subprocess("--collect-only", "-q").stdout.fnmatch_lines(
+        [
+            "a.loopgrid.yaml::crewai",
+            "a.loopgrid.yaml::microsoft",
+            "b.loopgrid.yaml::app",
+            "c.loopgrid.yml::crewai",
+            "4 tests collected*",
+            "loaded: []",
+        ]
+    )
+
+
+def test_outcomes_with_one_framework_and_no_published_bridge(pytester, project):
+    pytester.makeconftest("""
+        from pytest_loopgrid import frameworks
+        from pytest_loopgrid.scenario import agents
+
+        frameworks.installed = lambda extra: extra == "microsoft"
+        agents.PUBLISHED["microsoft"] = "not-installed"
+    """)
+    project(
+        good=APPROVED + "expect: {result: refunded}",
+        wrong="title: Nothing is paid\n" + APPROVED + "expect: {effects: []}",
+        leaky=APPROVED + "agent: {mistakes: [signs_email]}\nexpect: {result: refunded}",
+        typo="titel: x",
+        react="agent: {react: true}\nsweep: true",
+        needy="app: till:handle\nrequires: [crewai]\nsweep: true",
+    )
+    result = pytester.runpytest_subprocess("--continue-on-collection-errors", "-rs", "--junitxml=junit.xml")
+    result.assert_outcomes(passed=1, failed=2, errors=1, skipped=2)
+    result.stdout.fnmatch_lines(
+        [
+            "typo.loopgrid.yaml:1: titel: unknown key. Did you mean 'title'?",
+            "leaked-data: *",
+            "Rerun: pytest leaky.loopgrid.yaml::microsoft",
+            "*_ Nothing is paid [[]microsoft] _*",
+            "wrong.loopgrid.yaml:4: expect.effects: expected [[]], but the effects are *",
+            "*PAID refund*",
+            'SKIPPED *: needs pip install "pytest-loopgrid[[]crewai]"',
+        ]
+    )
+    result.stdout.no_fnmatch_line("*pytest_loopgrid/*.py*")
+    failures = ElementTree.parse(pytester.path / "junit.xml").iter("failure")
+    assert any("expect.effects" in failure.get("message") for failure in failures)
+
+    result = pytester.runpytest_subprocess("good.loopgrid.yaml", "--loopgrid-bridge=published")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*pip install not-installed"])
+
+
+def test_options_settings_and_fixtures_apply_as_to_any_test(pytester, project):
+    project(a="frameworks: [microsoft]\nseed: 7\nagent: {mistakes: [signs_email]}\nsweep: true\n" + APPROVED)
+    pytester.makeini("[pytest]\nloopgrid_ignore = leaked-data")
+    pytester.makeconftest("""
+        import pytest
+        from pytest_loopgrid import Core
+
+        @pytest.fixture(autouse=True)
+        def seeded(loopgrid):
+            print("seed 7:", loopgrid.core.key_id == Core(7).key_id)
+    """)
+    result = pytester.runpytest_subprocess("-s", "--loopgrid-fault=effect:refund:after")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*seed 7: True", "*1 swept fault*"])
