@@ -23,6 +23,7 @@ M = TypeVar("M", bound=BaseModel)
 Keys = tuple[str | int, ...]
 
 _TOO_DEEP = f"the file is nested more than {MAX_DEPTH} levels deep"
+_NO_BREAK = "\u00a0"
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -142,11 +143,15 @@ class YamlFile:
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, content: bytes) -> FileError:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = str(error.problem)
+        cause, lines = str(error.problem), content.splitlines()
         if "nesting depth" in cause:  # libyaml reads ahead, and may reach its own limit first
             cause = _TOO_DEEP
-        elif b"\t" in b"".join(content.splitlines()[line - 1 : line]):
+        elif any(_NO_BREAK.encode() in text for text in lines[max(line - 2, 0) : line]):
+            cause = "there is a non-breaking space here or on the line above. Use plain spaces"
+        elif b"\t" in (text := b"".join(lines[line - 1 : line])):
             cause = "YAML does not allow a tab here. Use spaces"
+        elif text.startswith(b"```"):
+            cause = "this is a Markdown fence. Remove it"
         elif "mapping values" in cause:
             cause += ". Check the indentation, and put quotes around text that holds ': '"
         elif error.context and error.context_mark:
@@ -188,6 +193,7 @@ class YamlFile:
         text = event.value
         if event.style or event.tag:
             return text
+        self._check_spaces(event, line)
         if text.lower() in _WORDS:
             return _WORDS[text.lower()]
         if _INTEGER.fullmatch(text):
@@ -197,6 +203,12 @@ class YamlFile:
         if _CURLY_QUOTED.fullmatch(text):
             raise self._error(line, f"{text} is in curly quotes, which YAML takes as part of the text. Use \" or '")
         return text
+
+    def _check_spaces(self, event: yaml.ScalarEvent, line: int) -> None:
+        """A space that YAML does not know, as pasted from a web page, would become part of a key or a value."""
+        text = event.value
+        if not event.style and (text != text.strip() or f":{_NO_BREAK}" in text or text.startswith(f"-{_NO_BREAK}")):
+            raise self._error(line, f"{text!r:.80} has a non-breaking space. Use plain spaces, or quotes")
 
     def _collection(self, start: Any, events: Iterator[yaml.Event], line: int, depth: int) -> _Node:
         is_list = isinstance(start, yaml.SequenceStartEvent)
@@ -220,8 +232,7 @@ class YamlFile:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarEvent):
             raise self._error(line, "a key must be text. Put quotes around text that starts with { or [")
-        if not key.style and key.value != key.value.strip():
-            raise self._error(line, f"{key.value!r} has a non-breaking space. Use plain spaces")
+        self._check_spaces(key, line)
         value = next(events)
         if in_braces and isinstance(value, yaml.ScalarEvent) and not (value.value or value.style):
             advice = "Put a space after each colon, quotes around text with a comma, and no comma in a number"
