@@ -12,6 +12,7 @@ from pytest_loopgrid.actions import Call, plain, tool_key
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
 
 _CHARACTERS_PER_TOKEN = 4
+_MOST_PIECES = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +57,10 @@ class Answer:
 
 
 def pieces(text: str) -> list[str]:
-    """Text as a stream delivers it, a word at a time."""
-    return re.findall(r"\s+|\S+", text)
+    """Text as a stream delivers it: a word at a time, or more where that would make a test slow."""
+    words = re.findall(r"\s+|\S+", text)
+    size = 1 + len(words) // _MOST_PIECES
+    return ["".join(words[start : start + size]) for start in range(0, len(words), size)]
 
 
 def arguments_text(call: Call) -> str:
@@ -67,7 +70,7 @@ def arguments_text(call: Call) -> str:
 def read_call(tool: str, arguments: str | Mapping[str, Any] | None) -> Call:
     """A call as a model sent it. Arguments that are no JSON object stay text."""
     try:
-        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments or {}
+        parsed = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments or {}
     except ValueError:
         parsed = None
     return Call(tool, dict(parsed)) if isinstance(parsed, Mapping) else Call(tool, raw=str(arguments))

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from hashlib import blake2b
 from importlib import import_module
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from threading import RLock
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_loopgrid.actions import Call
 from pytest_loopgrid.frameworks import require
 from pytest_loopgrid.isolation import real_keys
-from pytest_loopgrid.model import faces, react
+from pytest_loopgrid.model import faces, react, stage
 from pytest_loopgrid.model.answer import Answer
 from pytest_loopgrid.model.script import JustRecorded, Script, StrayingScript, Turn, Twist, as_reply
 from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Reply, Timeline
@@ -45,6 +46,7 @@ class Model:
         self._name = name
         self._scripts: dict[str | None, Script] = {}
         self._held: dict[str | None, tuple[Call, ...]] = {}
+        self._dropped: tuple[Call, ...] = ()
         self._answered: Counter[str | None] = Counter()
         self._is_recorded = False
         self._real_keys = ExitStack()
@@ -106,7 +108,9 @@ class Model:
         with self._lock:
             self.requests.append(request)
             held = self._held.pop(request.agent, ())
-            reply = Reply(calls=held) if held and request.tool_results else self._play(request)
+            if not request.tool_results:  # the conversation that they belonged to is over
+                self._dropped, held = self._dropped + held, ()
+            reply = Reply(calls=held) if held else self._play(request)
             if len(reply.calls) > 1 and react.offered(request.messages):
                 # ReAct has no parallel calls, so they take one step each.
                 self._held[request.agent] = reply.calls[1:]
@@ -116,7 +120,7 @@ class Model:
     def respond(self, request: ModelRequest) -> Answer:
         """`answer`, as a provider sends it. Ids are counted for each agent, so that no race can change them."""
         with self._lock:
-            reply = self.answer(request)
+            reply = Reply() if stage.tidying.get() else self.answer(request)
             self._answered[request.agent] += 1
             place = repr((self._name, request.agent, self._answered[request.agent]))
         return Answer.to(request, reply, blake2b(place.encode(), digest_size=10).hexdigest())
@@ -146,12 +150,13 @@ class Model:
 
     def unplayed(self, *, app_failed: bool) -> list[str]:
         lines = [line for script in self._scripts.values() for line in script.unplayed(app_failed=app_failed)]
-        return lines + [f"{call!r} of a ReAct turn was never played" for calls in self._held.values() for call in calls]
+        calls = chain(self._dropped, *self._held.values())
+        return lines + [f"{call!r} of a ReAct turn was never played" for call in calls]
 
     @contextmanager
     def branch(self, clean: Sequence[ModelTurn] | None = None, twist: Twist | None = None) -> Iterator[None]:
         """Play copies of the scripts for one run of a sweep: strictly, or straying from the `clean` run's turns."""
-        trunk = self._scripts, self._held, self.requests, self.conversations
+        trunk = self._scripts, self._held, self._dropped, self.requests, self.conversations
         self._scripts = {
             agent: replace(script) if clean is None else _straying(script, clean, twist)
             for agent, script in self._scripts.items()
@@ -162,7 +167,7 @@ class Model:
             with real_keys() if self.recorder else nullcontext():
                 yield
         finally:
-            self._scripts, self._held, self.requests, self.conversations = trunk
+            self._scripts, self._held, self._dropped, self.requests, self.conversations = trunk
             if self.recorder:  # the real model answers only the clean run; the faults play what it said
                 for agent, turns in self.recorder.scripts.items():
                     self._scripts[agent] = JustRecorded(agent, tuple(turns), heard.get(agent, 0))

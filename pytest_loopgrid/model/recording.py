@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.request import getproxies
 
 import yaml
+from pydantic import field_validator
 
 from pytest_loopgrid.isolation import network
 from pytest_loopgrid.model import react
@@ -21,14 +22,23 @@ Scripts = dict[str | None, list[Reply]]
 _HEADER = (
     "# The model's turns, as recorded by pytest --loopgrid-record. Edit them freely; recording replaces this file.\n"
 )
-_NAMES_A_SECRET = re.compile(r"key|token|secret|password|authorization|cookie", re.IGNORECASE)
+_NAMES_A_SECRET = re.compile(
+    r"((api|openai|secret|access|private|subscription).?key|secret|token|password|authorization)$", re.IGNORECASE
+)
 _SHORTEST_SECRET = 8
 
 
 class RecordedScript(Strict):
-    version: Literal[1] = 1
+    version: int = 1
     model: list[StoredTurn] | None = None
     agents: dict[str, list[StoredTurn]] | None = None
+
+    @field_validator("version")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version > 1:
+            raise ValueError("the file is from a newer release of pytest-loopgrid. Upgrade to read it")
+        return version
 
 
 def load(path: Path) -> Scripts:
@@ -47,9 +57,8 @@ class Recorder:
         self._secrets: set[str] = set()
 
     @contextmanager
-    def reaching(self, host: str, headers: Mapping[str, str]) -> Iterator[None]:
+    def reaching(self, host: str) -> Iterator[None]:
         """Let one request to the real model past the network guard."""
-        self.begin(headers.items())
         with ExitStack() as stack:
             for place in host, *(url for scheme, url in getproxies().items() if scheme != "no"):
                 stack.enter_context(network.allowing(place))

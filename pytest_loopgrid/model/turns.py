@@ -2,22 +2,21 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from pytest_loopgrid.actions import Call
 from pytest_loopgrid.model.answer import as_json
 from pytest_loopgrid.model.script import as_reply, model_error
 from pytest_loopgrid.timeline import Reply
+from pytest_loopgrid.yaml_file import Strict, Text
 
 
-class StoredCall(BaseModel):
+class StoredCall(Strict):
     """`{call: refund, arguments: {amount: 25}}`, or `{call: refund, raw: "{amount"}` for malformed arguments."""
 
-    model_config = ConfigDict(extra="forbid", strict=True)
-
     call: str = Field(min_length=1)
-    arguments: dict[str, Any] = {}
-    raw: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    raw: Text | None = None
 
     @model_validator(mode="after")
     def _one_kind_of_arguments(self) -> Self:
@@ -29,10 +28,8 @@ class StoredCall(BaseModel):
         return Call(self.call, self.arguments, self.raw)
 
 
-class StoredError(BaseModel):
+class StoredError(Strict):
     """`{error: 500}`"""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
 
     error: int = Field(ge=400, le=599)
 
@@ -44,7 +41,7 @@ def _kind(value: object) -> str | None:
 
 
 def _one_of(kinds: str) -> Discriminator:
-    message = f"expected {kinds}. Put quotes around text that reads as a number, a date or a truth value"
+    message = f"expected {kinds}. Put quotes around text that reads as a number, true, false or null"
     return Discriminator(_kind, custom_error_type="turn", custom_error_message=message)
 
 

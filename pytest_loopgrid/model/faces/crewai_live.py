@@ -54,9 +54,5 @@ def live(exchange: Exchange) -> Iterator[LiveTurn]:
     request, recorder = exchange.request(), exchange.model.recorder
     assert recorder
     recorder.begin([("api_key", exchange.llm.api_key or "")])
-    token = stage.relaying.set(not isinstance(exchange.llm, OpenAICompletion))
-    try:
-        with stage.asking(request.agent):
-            yield LiveTurn(exchange, request)
-    finally:
-        stage.relaying.reset(token)
+    with stage.asking(request.agent), stage.setting(stage.relaying, not isinstance(exchange.llm, OpenAICompletion)):
+        yield LiveTurn(exchange, request)

@@ -57,7 +57,7 @@ class ScriptedLLM(BaseLLM):
         return Exchange(self, messages, *args, **kwargs).play()
 
     async def acall(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
-        return Exchange(self, messages, *args, **kwargs).play()
+        return Exchange(self, messages, *args, **kwargs).play(after_hooks=False)  # no provider's acall runs them
 
     def supports_function_calling(self) -> bool:
         return not (self._react or any(model.react for model in stage.models[-1:]))
@@ -90,7 +90,7 @@ class Exchange:
     def model(self) -> Model:
         return self.llm._script() if isinstance(self.llm, ScriptedLLM) else stage.current()
 
-    def play(self) -> Any:
+    def play(self, after_hooks: bool = True) -> Any:
         with llm_call_context():
             try:
                 self.llm._emit_call_started_event(
@@ -99,7 +99,7 @@ class Exchange:
                 self.messages = _as_dicts(self.messages)
                 if not self.llm._invoke_before_llm_call_hooks(self.messages, self.from_agent):
                     raise ValueError("LLM call blocked by before_llm_call hook")
-                return self._deliver(self.ask())
+                return self._deliver(self.ask(), after_hooks)
             except Exception as error:
                 self.llm._emit_call_failed_event(str(error), **self._origin)
                 raise
@@ -130,7 +130,7 @@ class Exchange:
     def _origin(self) -> dict[str, Any]:
         return {"from_task": self.from_task, "from_agent": self.from_agent}
 
-    def _deliver(self, answer: Answer) -> Any:
+    def _deliver(self, answer: Answer, after_hooks: bool) -> Any:
         llm, streams = self.llm, self.llm._effective_stream()
         if streams:
             self._stream(answer)
@@ -147,7 +147,7 @@ class Exchange:
             with suppress(ValueError):
                 return self._completed(answer, llm._validate_structured_output(answer.text, shape))
         text = self._completed(answer, llm._apply_stop_words(answer.text))
-        return llm._invoke_after_llm_call_hooks(self.messages, text, self.from_agent)
+        return llm._invoke_after_llm_call_hooks(self.messages, text, self.from_agent) if after_hooks else text
 
     def _run_tool(self, answer: Answer) -> Any:
         """Given `available_functions`, a provider runs the first call itself."""

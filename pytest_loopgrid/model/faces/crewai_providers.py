@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
 from inspect import iscoroutinefunction
+from logging import LogRecord, getLogger
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -46,14 +47,23 @@ def buildable() -> AbstractContextManager[None]:
     build = LLM.__new__
 
     def new(cls: type[LLM], model: str, is_litellm: bool = False, **settings: Any) -> Any:
+        if _is_recording():
+            return build(cls, model, is_litellm, **settings)
+        log = getLogger(LLM.__module__)
+        log.addFilter(_is_no_call_for_litellm)
         try:
             return build(cls, model, is_litellm, **settings)
         except ImportError:
-            if _is_recording():
-                raise
             return ScriptedLLM(model=model, **settings)
+        finally:
+            log.removeFilter(_is_no_call_for_litellm)
 
     return patched(LLM, "__new__", staticmethod(new))
+
+
+def _is_no_call_for_litellm(record: LogRecord) -> bool:
+    """In the log of a failed test, CrewAI's advice to install it would pass for the cause."""
+    return "LiteLLM fallback" not in record.getMessage()
 
 
 def _is_recording() -> bool:

@@ -15,6 +15,12 @@ from pytest_loopgrid.patching import patched
 @contextmanager
 def intercepted(framework: ModuleType) -> Iterator[None]:
     call_client = private(framework.RawAgent, "_call_chat_client")
+    settle = private(framework.FunctionInvocationLayer, "_settle_dangling_service_function_calls")
+
+    async def settle_off_script(*args: Any, **kwargs: Any) -> Any:
+        """After a `MiddlewareFailure`, only the Responses client makes one more request, to close the open calls."""
+        with stage.setting(stage.tidying, True):
+            return await settle(*args, **kwargs)
 
     def call_client_by_name(agent: Any, context: Any, *, stream: bool) -> Any:
         response = call_client(agent, context, stream=stream)
@@ -24,6 +30,7 @@ def intercepted(framework: ModuleType) -> Iterator[None]:
 
     with (
         patched(framework.RawAgent, "_call_chat_client", call_client_by_name),
+        patched(framework.FunctionInvocationLayer, "_settle_dangling_service_function_calls", settle_off_script),
         patched_subclasses(framework.BaseChatClient, _changes),
     ):
         yield

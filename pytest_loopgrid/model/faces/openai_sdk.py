@@ -70,11 +70,10 @@ class _DeferredTransport:
     def _real(self) -> Any:
         return self._build()
 
-    def handle_request(self, request: Any) -> Any:
-        return self._real.handle_request(request)
-
-    async def handle_async_request(self, request: Any) -> Any:
-        return await self._real.handle_async_request(request)
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_build", "_real"):
+            raise AttributeError(name)
+        return getattr(self._real, name)
 
     def close(self) -> None:
         if "_real" in vars(self):

@@ -71,7 +71,9 @@ class Exchange:
 
     def reaching(self, headers: Mapping[str, str]) -> AbstractContextManager[None]:
         assert self.model.recorder
-        return self.model.recorder.reaching(self.host, headers)
+        if not stage.tidying.get():
+            self.model.recorder.begin(headers.items())
+        return self.model.recorder.reaching(self.host)
 
     def record(self, status: int, content: bytes) -> None:
         """Errors are left out: the SDK tries again after most, and a replay should not depend on that."""
@@ -84,7 +86,8 @@ class Exchange:
             reply = self._remember(parts) if self.api == "responses" else chat_completions.read_reply(parts)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             self.model.unscripted(f"the reply from {self.host}{self.path} could not be recorded: {error!r}")
-        else:
+            return
+        if not stage.tidying.get():
             self.model.heard(request, reply)
 
     def answer(self) -> Sent:
@@ -95,7 +98,7 @@ class Exchange:
             return _error(400, {"message": str(error), "type": "invalid_request_error", "code": "unscripted"})
         if answer.status:
             return _error(answer.status, answer.error, {INJECTED: "true"})
-        if not self.body.get("tools") and react.offered(request.messages):
+        if not (self.body.get("tools") or self.body.get("response_format")) and react.offered(request.messages):
             answer = react.spell(answer)
         shape = responses if self.api == "responses" else chat_completions
         if shape is responses:
