@@ -1,5 +1,6 @@
 """A test's own governance folder, and what happened in it, for our hooks and for `crewai-governance` alike."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -179,8 +180,8 @@ def _is_temporary(folder: Path) -> bool:
 
 def _copy(source: str, target: str) -> None:
     """Reports never change, so branches can share them."""
-    if Path(source).parent.name == _REPORTS:
-        Path(target).hardlink_to(source)
+    if os.path.dirname(source).endswith(_REPORTS):
+        os.link(source, target)
     else:
         shutil.copyfile(source, target)
 

@@ -24,14 +24,14 @@ _STORES = ("STORE_ATTR", "STORE_SUBSCR")
 class Origin:
     """The circumstances of the call that is being made now. It keeps none of the app's objects alive."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: object = None) -> None:
         frames, test = _frames_below_the_test()
         apps = [frame for frame in frames if is_the_apps(frame)]
         self._namespaces = [frame.f_globals for frame in (*apps, *test)]
         self._importing = next((frame.f_globals for frame in apps if _is_import(frame)), None)
         self._caches = [cache for frame in apps if (cache := _cache_around(frame))]
         self._flagged = any(_guard(frame).on_a_global for frame in apps)
-        self._owners = _owners(frames)
+        self._owners = _weakly([owner]) + _owners(frames)
         self._lent = _weakly([first_reached(_from_outside(apps, test, self._living_owners()), self._living_owners())])
         self._modules = [module for frame in apps if (module := sys.modules.get(frame.f_globals.get("__name__", "")))]
 
@@ -103,8 +103,7 @@ def _owners(frames: list[FrameType]) -> list["weakref.ref[object]"]:
     for frame in frames:
         code = frame.f_code
         cached_property = frame.f_back is not None and frame.f_back.f_code.co_qualname == "cached_property.__get__"
-        is_bridge = frame.f_globals.get("__name__", "").startswith("pytest_loopgrid.bridges.")
-        guarded = is_bridge or (is_the_apps(frame) and _guard(frame).on_an_object)
+        guarded = is_the_apps(frame) and _guard(frame).on_an_object
         if code.co_varnames[:1] in (("self",), ("cls",)) and (code.co_name == "__init__" or guarded or cached_property):
             owners.append(frame.f_locals.get(code.co_varnames[0]))
     if frames and frames[-1].f_code.co_name == "__init__":  # the test itself built this one

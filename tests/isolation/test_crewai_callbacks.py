@@ -384,6 +384,33 @@ def test_our_bridge_guards_beyond_the_test_only_if_the_app_keeps_it(write_app):
     app().bridge.shutdown()
 
 
+def test_a_tool_that_one_tests_decision_guarded_runs_in_the_next_test(write_app):
+    app = write_app("""
+        from pytest_loopgrid.bridges.crewai import LoopGridCrewAI
+
+        bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+        bridge.install(guarded_tools=["kept"])
+    """)
+    ran = []
+
+    @tool("refund")
+    def refund() -> str:
+        """Refund."""
+        ran.append(True)
+        return "paid"
+
+    with Harness() as harness:
+        decide(harness, app().bridge)
+        assert app().bridge._guarded == {"kept", "refund"}
+    with Harness() as harness:
+        app().bridge.install()
+        harness.model.script(call("refund"), "Done.")
+        small_crew(refund).kickoff()
+        assert own_bridge.GUARDED[app().bridge] == {"kept"}
+    app().bridge.shutdown()
+    assert ran
+
+
 def test_an_agent_that_outlives_a_test_does_not_keep_its_model_hooks():
     crew, seen = None, []
     for name in "first", "second":
