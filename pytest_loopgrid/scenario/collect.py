@@ -28,7 +28,6 @@ class ScenarioFile(pytest.File):
 
     def _test(self, scenario: Scenario, framework: Framework | None) -> pytest.Item:
         def play(loopgrid: "Harness") -> None:
-            __tracebackhide__ = True
             try:
                 scenario.play(loopgrid, framework=framework, bridge=self.config.getoption("loopgrid_bridge"))
             except (AuditError, FileError, ModuleNotFoundError) as error:
@@ -46,6 +45,8 @@ class ScenarioFile(pytest.File):
         for extra in [framework] if framework else scenario.keys.requires:
             if not frameworks.installed(extra):
                 test.add_marker(pytest.mark.skip(reason=f'needs pip install "pytest-loopgrid[{extra}]"'))
+        if scenario.keys.tamper and self.config.getoption("loopgrid_core"):
+            test.add_marker(pytest.mark.skip(reason="only the in-memory Core can be tampered with"))
         return test
 
 

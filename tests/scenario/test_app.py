@@ -3,6 +3,7 @@
 import os
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -20,22 +21,10 @@ def forget_apps():
 
 
 @pytest.mark.parametrize("module", ["shop.crew", "shop.microsoft"])
-def test_an_unmodified_shop(play, module):
-    run = play(f"""
-        app: {module}:handle
-        input: {{order: A1, amount: 25}}
-        inject: {{review: reviewer}}
-        env: {{SHOP_CORE_URL: "http://127.0.0.1:0", OPENAI_BASE_URL: "http://127.0.0.1:0/v1"}}
-        replace: {{shop.payments.send_refund: refund}}
-        model:
-          - {{call: refund, arguments: {{order: A1, amount: 25}}}}
-          - Declined.
-        reviewer: rejects
-        expect:
-          effects: []
-          state: rejected
-          events: [decision_created, policy_evaluated, human_rejected]
-    """)
+def test_the_manuals_first_scenario_on_an_unmodified_shop(play, module, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
+    manual = (Path(__file__).parents[2] / "docs/scenarios.md").read_text(encoding="utf-8")
+    run = play(manual.split("```")[1].removeprefix("yaml").replace("shop.crew", module))
     run.assert_blocked("refund")
     assert "SHOP_CORE_URL" not in os.environ
 

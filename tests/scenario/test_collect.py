@@ -68,6 +68,7 @@ def test_outcomes_with_one_framework_and_no_published_bridge(pytester, project):
         ]
     )
     result.stdout.no_fnmatch_line("*pytest_loopgrid/*.py*")
+    result.stdout.no_fnmatch_line("*traceback entries*")
     failures = ElementTree.parse(pytester.path / "junit.xml").iter("failure")
     assert any("expect.effects" in failure.get("message") for failure in failures)
 
@@ -90,3 +91,8 @@ def test_options_settings_and_fixtures_apply_as_to_any_test(pytester, project):
     result = pytester.runpytest_subprocess("-s", "--loopgrid-fault=effect:refund:after")
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["*seed 7: True", "*1 swept fault*"])
+
+
+def test_tampering_is_skipped_on_a_real_core(pytester, project):
+    project(a="frameworks: [microsoft]\ntamper: {event: tool_executed}\nexpect: {findings: [broken-chain]}")
+    pytester.runpytest_subprocess("--loopgrid-core=http://127.0.0.1:0").assert_outcomes(skipped=1)
