@@ -1,14 +1,15 @@
 """A full sweep finds each planted bug, and finds nothing in the correct app that it was planted in."""
 
 import pytest
-from planted.apps import crew, microsoft, sdk, shop
+from planted.apps import crew, microsoft, sdk, sdk_variants, shop
 from planted.apps.base import App
+from planted.apps.sdk_variants import QueueDesk
 
 APPS = [
     app
-    for module in (sdk, crew, microsoft)
+    for module in (sdk, sdk_variants, crew, microsoft)
     for app in vars(module).values()
-    if isinstance(app, type) and issubclass(app, App) and app is not App
+    if isinstance(app, type) and issubclass(app, App) and app.__module__ == module.__name__
 ]
 BUGGY = [app for app in APPS if hasattr(app, "bug")]
 CORRECT = [app for app in APPS if app not in BUGGY]
@@ -53,7 +54,7 @@ def test_a_correct_app_gets_no_finding_after_a_rejection(loopgrid, app):
     assert not any(run.effects for run in result.runs)
 
 
-@pytest.mark.parametrize("app", [sdk.QueueDesk, *sdk.QueueDesk.__subclasses__()])
+@pytest.mark.parametrize("app", [QueueDesk, *QueueDesk.__subclasses__()])
 def test_reviews_and_outcomes_are_judged_across_separate_calls(loopgrid, app):
     arrange(loopgrid, app, "approves")
     if app in BUGGY:

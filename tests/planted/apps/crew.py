@@ -140,7 +140,7 @@ class NeverChecksTheBridge(RefundCrew):
         pass
 
 
-@planted("phantom-evidence", under="effect:refund:before", also=["unrecorded-effect"])
+@planted("phantom-evidence", under="effect:refund:before")
 class ToolReturnsItsErrorAsText(RefundCrew):
     def pay(self, order, amount):
         try:
@@ -178,3 +178,22 @@ class KicksOffOnAPlainThread(LookupCrew):
         thread = Thread(target=super().kick_off)  # the decision's context stays behind
         thread.start()
         thread.join()
+
+
+BRIDGE = LoopGridCrewAI(base_url=shop.CORE_URL)
+BRIDGE.install()
+
+
+class SharedBridgeCrew(LookupCrew):
+    """Uses one module-level bridge for every ticket."""
+
+    @contextmanager
+    def connected(self):
+        yield BRIDGE
+
+
+@planted("unrecorded-effect", raises=HTTPStatusError)
+class NeverInstallsItsBridge(SharedBridgeCrew):
+    @contextmanager
+    def connected(self):
+        yield LoopGridCrewAI(base_url=shop.CORE_URL)
