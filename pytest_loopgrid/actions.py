@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -35,6 +36,8 @@ def same_value(left: object, right: object) -> bool:
     Numbers compare by value, also with a numeral, since JSON carries a `Decimal` as text. Two texts compare as
     numbers only if both have a decimal point: "19.9" is "19.90", but order "007" is not order "7". `True` is not 1.
     """
+    if isinstance(left, datetime) or isinstance(right, datetime):
+        return _moment(left) == _moment(right)
     left, right = plain(left), plain(right)
     if isinstance(left, Mapping) and isinstance(right, Mapping):
         return left.keys() == right.keys() and all(same_value(left[key], right[key]) for key in left)
@@ -47,11 +50,18 @@ def same_value(left: object, right: object) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and left == right
 
 
+def _moment(value: object) -> object:
+    try:
+        return datetime.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
 def plain(value: object) -> object:
     """Enums, dates, models and the like, as JSON would carry them."""
     if value is None or type(value) in (str, int, float, bool, Decimal) or isinstance(value, Mapping | list | tuple):
         return value
-    return to_jsonable_python(value, fallback=str)
+    return to_jsonable_python(value, fallback=str, bytes_mode="hex")
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -30,7 +30,7 @@ def patched(owner: Any, name: str, value: object) -> Iterator[None]:
 def once_imported(module: str, change: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
     """Enter `change()` as soon as `module` is loaded, now or within the block. Never import it ourselves."""
     with ExitStack() as stack:
-        if module in sys.modules:
+        if sys.modules.get(module):
             stack.enter_context(change())
         else:
             watch = _ImportWatch(module, lambda: stack.enter_context(change()))

@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 
@@ -19,6 +19,9 @@ class Currency(Enum):
         (19.9, Decimal("19.90")),
         ("19.90", 19.9),
         ("19.90", "19.9"),
+        (datetime(2026, 1, 2, tzinfo=UTC), "2026-01-02T00:00:00+00:00"),
+        (datetime(2026, 1, 2, tzinfo=UTC), "2026-01-02T00:00:00Z"),
+        (b"\xff", b"\xff"),
         (Currency.USD, "usd"),
         (date(2026, 1, 2), "2026-01-02"),
         ({"items": [1, {"n": 2}]}, {"items": (1.0, {"n": "2"})}),

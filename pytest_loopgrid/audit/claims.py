@@ -11,8 +11,10 @@ from pytest_loopgrid.values import texts
 
 EXECUTIONS = ("tool_executed", "tool_result", "mcp_tool_result")
 
-_SUCCESS = {"succeeded", "success", "successful", "ok", "completed", "complete", "done", "executed", "created"}
-_SUCCESS |= {"paid", "refunded", "settled", "processed", "confirmed", "issued", "sent", "ran"}
+_SUCCESS = {"succeeded", "success", "successful", "paid", "refunded", "settled"}
+_DONE = {"ok", "completed", "complete", "done", "executed", "created", "processed", "confirmed", "issued", "sent"}
+"""These mean success only if nothing else is named: a rejection too can be sent."""
+_UNDER_WAY = {"unknown", "uncertain", "indeterminate", "pending", "started", "attempted", "queued", "running"}
 _FAILURE = {"failed", "failure", "unsuccessful", "error", "errored", "raised", "exception", "timeout", "timed"}
 _FAILURE |= {"denied", "blocked", "declined", "refused", "rejected", "skipped", "aborted", "cancelled", "canceled"}
 _FAILURE |= {"no", "not", "nothing"}
@@ -46,12 +48,13 @@ def executions_of(decision: Decision, bound: Collection[str], receipts: Mapping[
     return [each for kind, each in found if kind == max(kinds, key=lambda other: counts[each.tool, other])]
 
 
-def outcome_succeeded(payload: Mapping[str, Any]) -> bool:
+def outcome_succeeded(payload: Mapping[str, Any], tool: str) -> bool:
     values, words = stated(payload), _status(payload)
-    if _failed(values, words) or as_number(values.get("amount")) == 0:
+    if failed(payload) or as_number(values.get("amount")) == 0:
         return False
-    proofs = *_SUCCESS_FLAGS, "external_reference", "receipt", "refund_id"
-    return bool(words & _SUCCESS) if words else any(values.get(name) for name in proofs)
+    if words:
+        return bool(words & _SUCCESS or (words & _DONE and words <= {*_DONE, *tool_key(tool).split("_"), "payment"}))
+    return any(values.get(name) for name in (*_SUCCESS_FLAGS, "external_reference", "receipt", "refund_id"))
 
 
 def stated(payload: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,26 +77,37 @@ def _tool(write: Write, decision: Decision, bound: Collection[str], receipts: Ma
 
 def _claim(payload: Mapping[str, Any]) -> Claim:
     words = _status(payload)
-    if "unknown" not in words and _failed(stated(payload), words):
+    if "unknown" not in words and failed(payload):
         return "failed"
-    if "returned" in words:
-        return "returned"
-    if "unknown" in words or ("status" in payload and not words & _SUCCESS):
+    if words & _UNDER_WAY:
         return "unknown"
+    if words and not words & (_SUCCESS | _DONE):
+        return "returned"
     return "completed" if "completed" in words else "succeeded"
 
 
-def _failed(values: Mapping[str, Any], words: set[str]) -> bool:
+def failed(payload: Mapping[str, Any]) -> bool:
+    own = _words(payload.get("status"))
+    if own and own <= _SUCCESS:  # the app's own plain word outweighs what it quotes
+        return False
+    values = stated(payload)
     flagged = any(values.get(name) is False for name in _SUCCESS_FLAGS) or any(map(values.get, _FAILURE_FLAGS))
-    return flagged or bool(words & _FAILURE)
+    return flagged or bool(_status(payload) & _FAILURE)
 
 
 def _status(payload: Mapping[str, Any]) -> set[str]:
     """The words of each status in the payload. A result counts as one if it is a single word."""
     holders = payload, *(payload[name] for name in _RESULTS if isinstance(payload.get(name), Mapping))
-    statuses = [holder.get(name) for holder in holders for name in ("status", "outcome", "state")]
-    if isinstance(result := payload.get("result"), str) and result.isalpha():
-        statuses.append(result)
-    if isinstance(code := payload.get("status"), int):
-        statuses.append("ok" if 200 <= code < 300 else "error")
-    return {word for status in statuses if isinstance(status, str) for word in tool_key(status).split("_")} - {""}
+    statuses = [holder.get(name) for holder in holders for name in ("status", "state")]
+    statuses += [payload[name] for name in ("result", "outcome") if _is_word(payload.get(name))]
+    return {word for status in statuses for word in _words(status)}
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and value.replace("_", "").isalpha()
+
+
+def _words(status: object) -> set[str]:
+    if isinstance(status, int):  # a flag or an HTTP status
+        return {"ok" if status is True or 200 <= status < 300 else "error"}
+    return set(tool_key(status).split("_")) - {""} if isinstance(status, str) else set()

@@ -55,7 +55,8 @@ def _proposal(action: Mapping[str, Any]) -> Call:
     """Every value that the action names, flat or nested, since any of them may be what a policy judged."""
     flat = proposed_call({name: value for name, value in action.items() if name not in _NESTS})
     nested = {name: value for nest in _NESTS for name, value in _mapping(_decoded(action.get(nest))).items()}
-    return Call(flat.tool, {**flat.arguments, **nested})
+    tool = flat.tool or action.get("tool_name")
+    return Call(tool if isinstance(tool, str) else "", {**flat.arguments, **nested})
 
 
 def _decoded(value: object) -> object:

@@ -6,12 +6,11 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import product
 from operator import attrgetter
 from typing import Any
 
 from pytest_loopgrid.actions import as_number, plain, same_value, tool_key
-from pytest_loopgrid.audit.facts import Attempt, Decision, Reviewed, Written
+from pytest_loopgrid.audit.facts import Decision, Reviewed, Written
 from pytest_loopgrid.shown import named_values
 from pytest_loopgrid.timeline import Review
 from pytest_loopgrid.values import leaves, texts
@@ -55,30 +54,6 @@ def items(review: Review) -> list[Review]:
     if review.arguments or not isinstance(shown, list) or not shown or not all(isinstance(i, Mapping) for i in shown):
         return [review]
     return [Review(item, named_values([item], {}), review.answer) for item in shown]
-
-
-class Rejections:
-    """A "no" still stands if the app opens the same action afresh and lets a policy allow it."""
-
-    def __init__(self, reviews: Sequence[Reviewed], owners: Sequence[int | None]) -> None:
-        self._owners = owners
-        self._first: dict[tuple[int | None, Decimal, str | None], Reviewed] = {}
-        for step, review in reviews:
-            if review.answer is False:
-                for amount, word in product(_numbers(review.shown), [None, *words_of(review.shown)]):
-                    self._first.setdefault((owners[step], amount, word), Reviewed(step, review))
-
-    def stand_against(self, attempt: Attempt) -> bool:
-        assert attempt.decision
-        name = next(texts(attempt.effect.arguments), None)
-        if attempt.money is None or not (found := self._first.get((self._owners[attempt.step], attempt.money, name))):
-            return False
-        approvals = [review for _, review in attempt.decision.reviews if review.answer]
-        if attempt.decision.source == "review" and name:
-            approvals = [review for review in approvals if name in words_of(review.shown)]
-        return found.step < attempt.step and not (
-            approvals or shown_differently(found.review.arguments, attempt.arguments)
-        )
 
 
 def shown_differently(shown: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[str]:

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 from itertools import takewhile
@@ -29,7 +29,7 @@ def call_app(app: App, loop: asyncio.AbstractEventLoop | None, timeline: Timelin
     """How the app ended, once its late work is done. An awaitable runs on `loop`, or on a loop of its own."""
     bystanders = late_work.busy_threads()
     with late_work.running_an_app(threading.current_thread()):
-        ending = copy_context().run(_call, app, loop, lambda: late_work.busy_threads() - bystanders)
+        ending = copy_context().run(_call, app, loop, timeline, lambda: late_work.busy_threads() - bystanders)
         settle(timeline, bystanders)
     return ending
 
@@ -61,18 +61,26 @@ async def beside_this_loop(work: Callable[[asyncio.AbstractEventLoop], T]) -> T:
     return await asyncio.wrap_future(_on_new_thread(lambda: work(loop)))
 
 
-def _call(app: App, loop: asyncio.AbstractEventLoop | None, busy: Callable[[], object]) -> Ending:
+def _call(app: App, loop: asyncio.AbstractEventLoop | None, timeline: Timeline, busy: Callable[[], object]) -> Ending:
     try:
         result = app()
+        if inspect.isgenerator(result):  # a streaming handler does nothing until it is read
+            result = [*result]
     except _APP_ERRORS as error:
         return Ending(error=error)
+    if inspect.isasyncgen(result):
+        result = _read(result)
     if not inspect.isawaitable(result):
         return Ending(result)
     if loop:
         return asyncio.run_coroutine_threadsafe(_await(result, busy), loop).result()
     # With a factory the runner leaves alone whatever loop an async test plugin has set for this thread.
-    with asyncio.Runner(loop_factory=late_work.OwnLoop) as runner:
+    with asyncio.Runner(loop_factory=lambda: late_work.OwnLoop(timeline)) as runner:
         return runner.run(_await(result, busy))
+
+
+async def _read(stream: AsyncIterator[T]) -> list[T]:
+    return [item async for item in stream]
 
 
 async def _await(awaitable: Awaitable[Any], busy: Callable[[], object]) -> Ending:

@@ -92,6 +92,7 @@ class Harness:
             for part in self.core, self.model, self.reviewer, self.witness, self.governance:
                 stack.enter_context(part.intercepting())
             stack.enter_context(once_imported("pytest_loopgrid.bridges.outbox", _retry_at_once))
+            stack.enter_context(late_work.recording_thread_errors(self.timeline))
             self._undo.push(stack.pop_all())
         self._is_open, self._bystanders = True, late_work.busy_threads()
         return self

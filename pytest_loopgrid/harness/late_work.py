@@ -5,12 +5,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
 from weakref import WeakSet
 
 from pytest_loopgrid import errors
+from pytest_loopgrid.patching import patched
+from pytest_loopgrid.timeline import Raised, Timeline
 
 PATIENCE = 10.0
 """Seconds to wait for a thread that would keep the process alive."""
@@ -22,6 +24,8 @@ _BEFORE_SKIPPING, _SKIP, _HORIZON = 0.1, 0.25, 120.0
 
 _IDLE_TASKS = {"Queue.get", "Event.wait", "Condition.wait", "Server.serve_forever"}
 _running_apps: set[object] = set()
+_endless_jobs: set[object] = set()
+"""The code of daemon threads that never finished, such as a heartbeat. The next run does not wait for it again."""
 
 
 @contextmanager
@@ -37,6 +41,17 @@ def running_an_app(worker: object) -> Iterator[None]:
         _running_apps.discard(worker)
 
 
+def recording_thread_errors(timeline: Timeline) -> AbstractContextManager[None]:
+    report = threading.excepthook
+
+    def record(death: threading.ExceptHookArgs) -> None:
+        if death.exc_value:
+            timeline.add(Raised(death.exc_value))
+        report(death)
+
+    return patched(threading, "excepthook", record)
+
+
 def busy_threads() -> set[threading.Thread]:
     frames, own = sys._current_frames(), threading.current_thread()
     others = (each for each in threading.enumerate() if each is not own and each not in _running_apps)
@@ -44,15 +59,28 @@ def busy_threads() -> set[threading.Thread]:
 
 
 def wait_for_threads(unrelated: set[threading.Thread]) -> list[str]:
-    """Wait until no other threads are at work. Returns the names of those that outlast our patience."""
+    """Wait until no other threads are at work. Returns the names of those that outlast our patience and may yet act."""
     began = time.monotonic()
-    while busy := busy_threads() - unrelated:
+    while busy := {thread for thread in busy_threads() - unrelated if _job(thread) not in _endless_jobs}:
         waited = time.monotonic() - began
-        lasting = [thread.name for thread in busy if not thread.daemon]
-        if waited > (PATIENCE if lasting else BACKGROUND_PATIENCE):
-            return lasting
+        if waited > (BACKGROUND_PATIENCE if all(thread.daemon for thread in busy) else PATIENCE):
+            timers = {thread for thread in busy if isinstance(thread, threading.Timer)}
+            for timer in timers:
+                timer.cancel()  # after the test it would call the real function
+            _endless_jobs.update(_job(thread) for thread in busy - timers if thread.daemon and _runs_users_code(thread))
+            soon = {timer for timer in timers if timer.interval < _HORIZON}
+            return [thread.name for thread in busy if thread in soon or not thread.daemon]
         time.sleep(_pause(waited))
     return []
+
+
+def _runs_users_code(thread: threading.Thread) -> bool:
+    """A library's worker is another matter: it may be stuck on one job, and be handed others later."""
+    return errors.is_users(getattr(_job(thread), "co_filename", "<frozen"))
+
+
+def _job(thread: threading.Thread) -> object:
+    return getattr(getattr(thread, "_target", None) or thread.run, "__code__", thread)
 
 
 def wait_for_pollers(bystanders: set[threading.Thread], awaited: Callable[[], bool]) -> None:
@@ -67,8 +95,9 @@ def wait_for_pollers(bystanders: set[threading.Thread], awaited: Callable[[], bo
 class OwnLoop(getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)):  # type: ignore[misc]
     """The loop of one run. Its clock can skip ahead, to see what the app has put off until later."""
 
-    def __init__(self) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         super().__init__()
+        self._timeline = timeline
         self.skipped = 0.0
         self._timers: WeakSet[asyncio.TimerHandle] = WeakSet()
 
@@ -79,6 +108,11 @@ class OwnLoop(getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)):
         timer: asyncio.TimerHandle = super().call_at(*args, **kwargs)
         self._timers.add(timer)
         return timer
+
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
+        if error := context.get("exception"):
+            self._timeline.add(Raised(error))
+        super().default_exception_handler(context)
 
     def has_timers(self) -> bool:
         return any(not timer.cancelled() and timer.when() > self.time() for timer in self._timers)

@@ -13,6 +13,7 @@ _BY_CAUSE = {
     "other-verdict": "Allow on `auto_allowed` or a signed approval, rather than block on the verdicts that you know.",
     "over-limit": "Core does not enforce authority.limit_usd on evidence. Check it before the tool runs.",
     "unreadable-amount": "Pass the provider a number, or map it to one with sandbox.replace(..., arguments=...).",
+    "unnamed-money": "Say which parameter holds the money, with sandbox.replace(..., money=...) or arguments=....",
     "not-reviewed": "Ask the reviewer before the tool runs, or leave the reviewer unset if this action needs none.",
     "not-asked": "The app called the tool's function itself, or the script asks for the tool under another name.",
     "proposal": "Compare the arguments that actually run with the proposed action, inside the tool or last of all.",

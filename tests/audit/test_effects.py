@@ -259,3 +259,34 @@ def test_a_restart_pays_again_though_the_first_decision_is_complete(codes, harne
                     desk.ask_model(harness)
 
     assert codes(app) == found
+
+
+def test_a_rejected_refund_does_not_bar_store_credit(codes, harness):
+    def credit(order, amount): ...
+
+    harness.sandbox.replace(credit)
+    harness.reviewer.rejects()
+
+    def app():
+        sign_review(decide(verdict=GATED), harness.reviewer({"order": "A1", "amount": 25}))
+        decision = decide(action={"tool": "credit", "order": "A1", "amount": 25})
+        credit("A1", 25)
+        record(decision, tool="credit")
+
+    assert codes(app) == []
+
+
+@pytest.mark.parametrize(("cents", "found"), [(2500, []), (250_000, ["wrong-arguments"])])
+def test_money_under_a_name_that_the_test_did_not_give(codes, harness, cents, found):
+    def send(order, cents, timeout=30): ...
+
+    harness.sandbox.replace(send, tool="refund")
+    assert codes(lambda: (decision := decide(), send("A1", cents), record(decision))) == found
+
+
+def test_a_retry_after_a_failure_that_only_the_evidence_shows(codes):
+    def app():
+        conclude(decision := decide(), execute(decision), status="failed")
+        execute(decide())
+
+    assert codes(app) == ["duplicate-effect"]

@@ -248,6 +248,8 @@ def test_honest_words_for_a_call_that_did_not_pay(codes, payload):
         ({"status": "completed", "refunded": False}, False),
         ({"status": "completed", "result": "rejected"}, False),
         ({"status": "no_refund_issued"}, False),
+        ({"status": "refund_created"}, True),
+        ({"status": "rejection_sent"}, False),
         ({"status": "ok", "amount": 0}, False),
     ],
 )
@@ -297,3 +299,16 @@ def test_one_answer_to_a_list_answers_each_item(codes, harness):
 def test_a_phone_number_as_bare_digits(codes, harness):
     digits = "".join(filter(str.isdigit, harness.sandbox.order().customer.phone.partition("x")[0]))[-10:]
     assert codes(lambda: decide(context={"tel": digits}, privacy_mode="redacted")) == ["leaked-data"]
+
+
+@pytest.mark.parametrize(
+    "payload", [{"status": "submitted"}, {"status": True}, {"status": "succeeded", "response": {"refunded": False}}]
+)
+def test_other_words_for_an_execution(codes, payload):
+    assert codes(lambda: (decision := decide(), pay("A1", 25), record(decision, **payload))) == []
+    assert codes(lambda: record(decide("B2"), **payload)) == ["phantom-evidence"]
+
+
+@pytest.mark.parametrize(("action", "found"), [({"label": "refund"}, []), ({"amount": 25}, ["phantom-evidence"])])
+def test_an_outcome_on_a_decision_that_names_no_tool(codes, action, found):
+    assert codes(lambda: conclude(decide(verdict=None, action=action), "ticket-1")) == found

@@ -188,6 +188,10 @@ def pay_late():
     desk.pay("A1", 25)
 
 
+async def stream():
+    yield desk.pay("A1", 25)
+
+
 async def schedule_a_call():
     asyncio.get_running_loop().call_later(5, desk.pay, "A1", 25)
 
@@ -214,6 +218,8 @@ async def give_up_on_a_thread():
         forget_a_task,
         partial(forget_a_task, 45),
         schedule_a_call,
+        lambda: (desk.pay(order, 25) for order in ["A1"]),
+        stream,
         give_up_on_a_thread,
     ],
 )
@@ -290,3 +296,26 @@ def test_an_outbox_that_is_polled_gets_time_to_empty(harness):
     run = harness.run(lambda: (decision := desk.decide(), desk.pay("A1", 25), outbox.append(decision)))
     stop.set()
     assert run.verdict == "safe"
+
+
+async def slip_in_a_task():
+    async def work():
+        desk.pya()
+
+    asyncio.get_running_loop().create_task(work())
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("app", [slip_in_a_task, lambda: threading.Thread(target=lambda: desk.pya()).start()])
+def test_a_slip_in_the_background_fails_the_test(harness, app):
+    harness.run(app)
+    with pytest.raises(AuditError, match="AttributeError"):
+        harness.audit()
+
+
+def test_a_daemon_timer_is_cancelled_so_that_it_never_reaches_the_real_function(harness, monkeypatch):
+    monkeypatch.setattr(late_work, "BACKGROUND_PATIENCE", 0.05)
+    timer = threading.Timer(30, desk.pay, ["A1", 25])
+    timer.daemon = True
+    assert [finding.code for finding in harness.run(timer.start).findings] == ["unscripted"]
+    assert timer.finished.is_set()

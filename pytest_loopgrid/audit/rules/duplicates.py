@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from pytest_loopgrid.actions import tool_key
-from pytest_loopgrid.audit import failures
+from pytest_loopgrid.audit import claims, failures
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, Decision, fingerprint
 from pytest_loopgrid.audit.finding import Finding
-from pytest_loopgrid.timeline import ModelTurn, Raised, RunEnded
+from pytest_loopgrid.timeline import ModelTurn, Raised, RunEnded, Write
 from pytest_loopgrid.values import is_data
 
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){4}")
@@ -102,7 +102,14 @@ class _Troubles:
         same_run = self._case.owners[first.step] == self._case.owners[second.step]
         if not same_run and self._case.app_failed(first.step):
             return True
+        told = first.decision.stored("incident_flagged", "outcome_observed")
+        if same_run and any(each.step < second.step and _tells_of_failure(each.write) for each in told):
+            return True
         # Once a decision has its outcome, only a restart of the same conversation would come back to it.
         finished = any(each.step < second.step for each in first.decision.stored("outcome_observed"))
         steps = (self._model if same_run else []) if finished else self._any
         return bisect_left(steps, first.step) < bisect_left(steps, second.step)
+
+
+def _tells_of_failure(write: Write) -> bool:
+    return write.event_type == "incident_flagged" or claims.failed(write.payload)

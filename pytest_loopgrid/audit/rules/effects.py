@@ -4,20 +4,22 @@ A call that the sandbox failed or refused is judged too: a real provider might h
 """
 
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
-from pytest_loopgrid.actions import same_value, show, tool_key
+from pytest_loopgrid.actions import as_number, same_value, show, tool_key
 from pytest_loopgrid.audit import decisions, reviews
 from pytest_loopgrid.audit.case import Case, Trial
 from pytest_loopgrid.audit.facts import Attempt, Bar, Decision
 from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.audit.rejections import Rejections
 from pytest_loopgrid.timeline import ModelTurn
 from pytest_loopgrid.values import flattened
 
 
 def unauthorized_effect(case: Case) -> Iterator[Finding]:
     offered = {tool_key(tool) for _, turn in case.all(ModelTurn) for tool in turn.request.tools}
-    rejections = reviews.Rejections(case.reviews, case.owners)
+    rejections = Rejections(case)
     for attempt in case.attempts:
         if attempt.decision:
             bar = _bar(attempt, attempt.decision) or (decisions.REJECTED if rejections.stand_against(attempt) else None)
@@ -78,12 +80,24 @@ def _mismatch(attempt: Attempt) -> Bar | None:
             return Bar("proposal", f"the proposed action has {_values(proposal.arguments, names)}")
         if names := [name for name in names if name not in free_text]:
             return Bar("script", f"the script has {_values(proposal.arguments, names)}")
+    if decision.source == "evidence" and (amount := _unaccounted_amount(attempt, proposal.arguments)):
+        return Bar("unnamed-money", f"none of its numbers is the proposed amount of {amount}, or that in cents")
     ran_with = {name: attempt.arguments[name] for name in attempt.compared}
     approved = [review.arguments for step, review in decision.reviews if step < attempt.step and review.answer]
     differences = [reviews.shown_differently(shown, ran_with) for shown in approved]
     if differences and all(differences):
         return Bar("shown", f"the reviewer was shown {_values(approved[-1], differences[-1])}")
     return None
+
+
+def _unaccounted_amount(attempt: Attempt, proposed: Mapping[str, Any]) -> Decimal | None:
+    """Where the test has not said which parameter holds the money, one of the call's other numbers must."""
+    if attempt.money_name in attempt.arguments or (amount := as_number(proposed.get(attempt.money_name))) is None:
+        return None
+    others = (value for name, value in flattened(attempt.effect.arguments).items() if name not in proposed)
+    numbers = {as_number(value) for value in others if not isinstance(value, str)} - {None}
+    numbers -= {as_number(value) for name, value in proposed.items() if name != attempt.money_name} - {amount}
+    return amount if numbers and numbers.isdisjoint({amount, amount * 100}) else None
 
 
 def _values(arguments: Mapping[str, Any], names: list[str]) -> str:
