@@ -4,10 +4,10 @@ An effect of a tool that LoopGrid decides on is LoopGrid's to authorize and reco
 Any other is Sakshi's. Where Sakshi only witnesses, the script and the reviewer stand in for its verdicts.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 from pytest_loopgrid.actions import as_number, proposed_call, show, tool_key
 from pytest_loopgrid.audit import failures
@@ -15,7 +15,7 @@ from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt
 from pytest_loopgrid.audit.finding import Finding
 from pytest_loopgrid.audit.rules import duplicates, effects, evidence
-from pytest_loopgrid.audit.verdicts import VerdictCase, tie_witnessed
+from pytest_loopgrid.audit.verdicts import VerdictCase, gated_actions, tie_witnessed
 from pytest_loopgrid.timeline import Log, Review, Write
 from pytest_loopgrid.witness.events import Enveloped, Evaluated, Switched, Witnessed
 
@@ -28,8 +28,7 @@ def uses_sakshi(case: Case) -> bool:
 
 def with_sakshi(case: Case, log: Log, findings: list[Finding], gaps: list[int]) -> tuple[list[Finding], list[int]]:
     """Revise what the audit made of LoopGrid's evidence: its findings, and the steps whose evidence is missing."""
-    gated = {tool_key(each.tool) for _, each in case.all(Evaluated)}
-    gated |= {tool_key(each.tool) for _, each in case.all(Enveloped)}
+    gated = gated_actions(case)
     halted = {each.agent for _, each in case.all(Switched)} & {each.agent for _, each in case.all(Witnessed)}
     terms = replace(case.terms, evidence=False)
     sakshi = VerdictCase(log, terms) if gated or halted else Case(log, terms)
@@ -62,7 +61,7 @@ def _sakshis_own(case: Case, gated: set[str]) -> set[int]:
 
 
 def _stakes_barred_under_another_name(case: Case) -> set[Decimal | None]:
-    """A verdict on an action that is no sandbox tool authorizes nothing, but a refusal of these stakes still binds."""
+    """Beside LoopGrid, a refusal of these stakes binds even if its action is no sandbox tool."""
     verdicts = (each for _, each in case.all(Evaluated) if tool_key(each.tool) not in case.bindings)
     return {as_number(each.stakes) for each in verdicts if each.outcome not in ("auto", "async_review")} - {None}
 
@@ -72,18 +71,20 @@ def _gate(case: Case) -> Iterator[Finding]:
     if not isinstance(case, VerdictCase):
         yield from (*effects.unauthorized_effect(case), *effects.wrong_arguments(case))
         return
+    misstaked = set()
     for attempt in case.attempts:
         if not attempt.decision:
             message = f"{attempt.ran} with no verdict from Sakshi on that action"
             yield Finding("unauthorized-effect", message, attempt.step, "sakshi-no-decision")
         elif stakes := _other_stakes(attempt):
             message = f"{attempt.ran}, but Sakshi's verdict is on {stakes}"
+            misstaked.add(attempt.step)
             yield Finding("wrong-arguments", message, attempt.step, "sakshi-stakes")
     decided = {each.step for each in case.attempts if each.decision}
     for finding in effects.unauthorized_effect(case):
         if finding.step in decided:
             yield replace(finding, cause=f"sakshi-{finding.cause}")
-    yield from (each for each in effects.wrong_arguments(case) if each.cause != "proposal")
+    yield from (each for each in effects.wrong_arguments(case) if each.step not in misstaked)
 
 
 def _other_stakes(attempt: Attempt) -> str | None:
@@ -113,12 +114,19 @@ def _unrecorded(case: Case) -> Iterator[Finding]:
 
 
 def _false_reviews(case: Case) -> Iterator[Finding]:
-    given = Counter(review.answer for _, review in case.all(Review))
+    given = {review.answer for _, review in case.all(Review)}
     for step, session in case.all(Witnessed) if case.terms.reviewer else ():
         touchpoints = session.record["human_touchpoints"] if session.record else ()
-        for verdict, who in {str(each.get("verdict")).lower(): each["who"] for each in touchpoints}.items():
-            if verdict in _ANSWERS and not given[_ANSWERS[verdict]]:
-                message = (
-                    f"Sakshi's record has the verdict {verdict!r} from {who!r}, but the reviewer gave no such answer"
-                )
+        for answer, who in {_answer(each): each["who"] for each in touchpoints}.items():
+            if answer is not None and answer not in given:
+                said = "an approval" if answer else "a rejection"
+                message = f"Sakshi's record has {said} from {who!r}, but the reviewer gave no such answer"
                 yield Finding("false-review", message, step, "touchpoint")
+
+
+def _answer(touchpoint: Mapping[str, Any]) -> bool | None:
+    """The SDK leaves a touchpoint's fields to the app."""
+    if isinstance(approved := touchpoint.get("approved"), bool):
+        return approved
+    words = (str(touchpoint.get(name)).lower() for name in ("verdict", "decision", "outcome", "result", "kind"))
+    return next((_ANSWERS[word] for word in words if word in _ANSWERS), None)

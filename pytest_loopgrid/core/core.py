@@ -11,11 +11,12 @@ from loopgrid import LoopGrid
 
 from pytest_loopgrid.core.faces import sdk
 from pytest_loopgrid.core.faces.transport import Transport
-from pytest_loopgrid.core.faults import check_choice
+from pytest_loopgrid.core.faults import MODES, check_choice
 from pytest_loopgrid.core.front import Front
 from pytest_loopgrid.core.memory import Memory
 from pytest_loopgrid.core.messages import WORKSPACES
 from pytest_loopgrid.core.routes.schemas import Scope
+from pytest_loopgrid.core.rules.lifecycle import EVENT_TYPES
 from pytest_loopgrid.core.settings import Settings
 from pytest_loopgrid.core.tamper import tamper
 from pytest_loopgrid.core.writes import Write
@@ -76,6 +77,8 @@ class Core:
         `refused` answers 503 and stores nothing. `lost_reply` stores, then drops the connection. `outage` answers 503
         to this and every later call. `timeout` stores nothing and raises at once.
         """
+        check_choice("an event type", event_type, EVENT_TYPES)
+        check_choice("a way for a write to fail", mode, MODES)
         with self._front.lock:
             self._front.faults.arm(event_type, mode, occurrence)
 

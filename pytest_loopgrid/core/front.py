@@ -10,7 +10,7 @@ from typing import NamedTuple
 import httpx
 
 from pytest_loopgrid.core.attempts import attempts
-from pytest_loopgrid.core.faults import Faults
+from pytest_loopgrid.core.faults import Faults, no_reply
 from pytest_loopgrid.core.messages import Backend, Reply, Request
 from pytest_loopgrid.core.rules.coverage import member
 from pytest_loopgrid.core.writes import Write
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 class Front:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.faults = Faults()
+        self.faults = Faults("core", "write")
         self.lock = RLock()  # Re-entrant, so that a watcher may read.
         self.on_write: list[Callable[[Write], object]] = []
         self.on_error: list[Callable[[Exception, bool], object]] = []
@@ -35,9 +35,7 @@ class Front:
         with self.lock:
             fault = self.faults.strike([write.event_type for write in attempts(request)]) if self.faults else None
             reply = self._reply(request, fault)
-            result = reply
-            if fault == "lost_reply":
-                result = httpx.RemoteProtocolError("Server disconnected without sending a response.")
+            result = no_reply(fault) if fault == "lost_reply" else reply
             if self.on_write:
                 self.tell_writes(_writes(request, reply, result, fault))
             if isinstance(reply, Reply):
@@ -46,7 +44,7 @@ class Front:
 
     def _reply(self, request: Request, fault: str | None) -> Reply | httpx.TransportError:
         if fault == "timeout":
-            return httpx.ReadTimeout("timed out")
+            return no_reply(fault)
         if fault in ("refused", "outage"):
             return Reply(503, {"detail": f"Service unavailable: the test injected the fault {fault!r}."})
         try:

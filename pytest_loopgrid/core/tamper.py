@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_loopgrid.core.chain import Signer, canonical, digest, seal
-from pytest_loopgrid.core.faults import check_choice, check_target
+from pytest_loopgrid.core.faults import check_choice, check_occurrence
+from pytest_loopgrid.core.rules.lifecycle import EVENT_TYPES
 from pytest_loopgrid.core.store import Decision, Event, Store, Workspace
 
 MODES = ("edit", "drop", "reorder", "resign")
 
 
 def tamper(store: Store, event_type: str, mode: str, occurrence: int, changes: Mapping[str, Any] | None) -> None:
-    check_target(event_type, occurrence)
+    check_choice("an event type", event_type, EVENT_TYPES)
+    check_occurrence(occurrence)
     check_choice("a way to tamper", mode, MODES)
     if changes is not None and mode in ("drop", "reorder"):
         raise ValueError(f"payload goes with the modes edit and resign, not with {mode}.")

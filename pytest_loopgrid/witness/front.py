@@ -1,17 +1,18 @@
 """The way in to the platform: each request meets the armed faults, and leaves its trace on the timeline."""
 
 import json
-from collections import Counter
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from threading import RLock
+from time import monotonic
 from typing import Any
 
 import httpx
 
 from pytest_loopgrid.actions import as_number, tool_key
-from pytest_loopgrid.audit.case import all_arguments
+from pytest_loopgrid.core.faults import Faults, no_reply
 from pytest_loopgrid.timeline import Effect, Timeline
+from pytest_loopgrid.values import leaves
 from pytest_loopgrid.witness.envelopes import agent_id
 from pytest_loopgrid.witness.events import Evaluated, Sent
 from pytest_loopgrid.witness.platform import InvalidError, Json, Platform
@@ -43,55 +44,60 @@ class Front:
     timeline: Timeline
     platform: Platform
     lock: RLock = field(default_factory=RLock)
-    tries: Counter[str] = field(default_factory=Counter)
-    faults: dict[tuple[str, int], str] = field(default_factory=dict)
-    """Armed faults, by call and by the number of the try that they strike."""
-    outage: bool = False
+    faults: Faults = field(default_factory=lambda: Faults("witness", "call"))
+    polling_since: dict[str, float] = field(default_factory=dict)
+    """When each agent first enforced, which is when the SDK starts to poll its kill switch."""
     seen: int = 0
     """How much of the timeline has been searched for payments."""
 
     def copy(self) -> "Front":
-        return replace(self, platform=self.platform.copy(), tries=self.tries.copy(), faults=self.faults.copy())
+        return replace(self, platform=self.platform.copy(), faults=self.faults.copy(), polling_since={})
 
     def get(self, url: httpx.URL) -> httpx.Response:
         request = httpx.Request("GET", url)
         with self.lock:
-            if self.outage:
+            if self.faults.strike([]):
                 return _unavailable(request)
             return httpx.Response(200, json=_QUERIES[url.path](self.platform, url.params), request=request)
 
     def post(self, url: httpx.URL, body: Json) -> httpx.Response:
         call = CALLS[url.path]
         fault = response = stored = None
-        outcome = delivery.get(Delivery()) if call == "record" else Delivery()
+        sent = delivery.get(Delivery()) if call == "record" else Delivery()
         with self.lock:
             try:
                 request = httpx.Request("POST", url, json=body)  # raises, as the SDK would, on what JSON lacks
-                fault = self._strike(call)
+                fault = self.faults.strike([call])
                 if fault == "timeout":
-                    raise httpx.ReadTimeout("timed out", request=request)
+                    raise no_reply(fault)
                 if fault in ("refused", "outage"):
-                    outcome.problem = "503 (injected)"
+                    sent.problem = "503 (injected)"
                     return _unavailable(request)
                 self._note_payments()
                 length = len(self.platform.chain.links)
                 answer = getattr(self.platform, call)(json.loads(request.content))
                 stored = answer if len(self.platform.chain.links) > length else None
-                outcome.stored, outcome.accepted = outcome.stored or stored, True
+                sent.stored, sent.accepted = sent.stored or stored, True
                 if fault == "lost_reply":
-                    raise httpx.RemoteProtocolError("Server disconnected without sending a response.", request=request)
+                    raise no_reply(fault)
                 response = answer | {"outcome": _UNKNOWN_OUTCOME} if fault == "unknown_outcome" else answer
                 return httpx.Response(200, json=response, request=request)
             except InvalidError as error:
-                outcome.problem = f"422, {error}"
+                sent.problem = f"422, {error}"
                 return httpx.Response(422, json={"detail": str(error)}, request=request)
             except Exception as error:
-                outcome.problem = f"{type(error).__name__}: {error}"
+                sent.problem = f"{type(error).__name__}: {error}"
                 raise
             finally:
                 self.timeline.add(Sent(call, fault, stored))
                 if call == "evaluate":
                     self.timeline.add(self._evaluated(body, response or {}, stored is not None))
+
+    def has_polled(self, agent: str, interval: float) -> bool:
+        """Whether an SDK that polls so often would by now have seen the agent's kill switch on."""
+        began = self.polling_since.setdefault(agent_id(agent), monotonic())
+        switch = self.platform.switches.get(agent_id(agent))
+        return switch is not None and monotonic() - max(began, switch.since) >= interval
 
     def review(self, item: str, approved: bool, reviewer: str) -> None:
         with self.lock:
@@ -102,14 +108,8 @@ class Front:
         news = self.timeline.records[self.seen :]
         self.seen += len(news)
         for effect in (each for each in news if isinstance(each, Effect) and each.status == "paid"):
-            amounts = [as_number(value) for value in all_arguments(effect).values()]
+            amounts = [as_number(value) for value in leaves([dict(effect.implied), dict(effect.arguments)])]
             self.platform.approvals.spend(tool_key(effect.tool), [*amounts, None])
-
-    def _strike(self, call: str) -> str | None:
-        self.tries[call] += 1
-        fault = "outage" if self.outage else self.faults.pop((call, self.tries[call]), None)
-        self.outage = fault == "outage"
-        return fault
 
     def _evaluated(self, body: Json, verdict: Json, stored: bool) -> Evaluated:
         signals: dict[str, Any] = body["signals"]

@@ -134,11 +134,10 @@ def _submit_at_once(client: SakshiClient, record: dict[str, Any]) -> None:
 
 
 def _poller(client: SakshiClient, agent: str) -> Any:
-    """A poller with no thread. It has seen the kill switch if that has been on for the client's poll interval."""
+    """A poller with no thread."""
     poller = object.__new__(_Poller)
     vars(poller).update(_http=client._http, agent_id=agent, halted=False, drill=False, response="halt")
-    switch = _front().platform.switches.get(agent_id(str(agent)))
-    if switch and time.monotonic() - switch.since >= client._kill_poll_interval:
+    if _front().has_polled(str(agent), client._kill_poll_interval):
         _poll(poller)
     return poller
 

@@ -17,17 +17,20 @@ _END = r"(?![^\W_])"
 _PAN = rf"[a-z]{{5}}{_GAP}?\d{{4}}{_GAP}?[a-z]"
 _COUNTRY = rf"(?:\(\+91\)|\+ ?91|0091){_GAP}{{0,3}}(?:\(?0\)?{_GAP}?)?"
 _DIALLED = rf"{_COUNTRY}\(?\d(?:\)?{_GAP}?\d){{9}}"
-_TWELVE = rf"[2-9]\d{{3}}{_GAP}?\d{{4}}{_GAP}?\d{{4}}"
+_TWELVE = rf"\d{{4}}{_GAP}?\d{{4}}{_GAP}?\d{{4}}"
 _GROUPINGS = (5, 5), (3, 3, 4), (4, 3, 3), (4, 6), (2, 4, 4)
 _TEN = "|".join(f"{_GAP}?".join(rf"\d{{{size}}}" for size in sizes) for sizes in _GROUPINGS)
 _IDENTIFIER = re.compile(
-    rf"(?P<dialled>(?:(?=[+(])|{_START}){_DIALLED}){_END}"
+    rf"(?P<uuid>{_START}[\da-f]{{8}}(?:-[\da-f]{{4}}){{3}}-[\da-f]{{12}}){_END}"  # a part may be all digits
+    rf"|(?P<dialled>(?:(?=[+(])|{_START}){_DIALLED}){_END}"
     rf"|{_START}(?P<pan>{_PAN}){_END}"
     rf"|{_START}(?<!\d\.)(?P<digits>{_TWELVE}|(?:(?:91|0){_GAP}?)?(?:{_TEN})){_END}(?!\.\d)",
     re.IGNORECASE,
 )
 _FOURTH_GROUP_BEFORE = re.compile(rf"(?<!\w)\d{{4}}{_GAP}$")
 _FOURTH_GROUP_AFTER = re.compile(rf"{_GAP}\d{{4}}(?!\w)")
+_CURRENCY_AFTER = re.compile(r" ?(/-|(rupees|paise|inr)\b(?! ?\d))", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"[;!?\n]|\\n|(?<=[a-z]{5})\. ", re.IGNORECASE)  # "Rs. " and "no. " end none
 
 _VERHOEFF = 1, 5, 7, 6, 2, 8, 3, 0, 9, 4
 _HOLDER_TYPES = "ABCFGHJLPT"
@@ -38,6 +41,7 @@ _LABELS = {
     **dict.fromkeys(["mobile", "mob", "phone", "telephone", "tel", "contact", "whatsapp", "msisdn"], "MOBILE"),
     **dict.fromkeys(["order", "ord", "invoice", "inv", "transaction", "txn", "timestamp"], "other"),
     **dict.fromkeys(["amount", "stakes", "total", "price", "limit", "balance", "rs", "inr", "paise"], "other"),
+    **dict.fromkeys(["principal", "salary", "income", "rupees"], "other"),
 }
 _FILLERS = {"id", "no", "num", "number", "card", "ref", "is", "of", "s"}
 _REACH = 40
@@ -60,8 +64,10 @@ def tokenised(value: Any, salt: str, key: str = "") -> Any:
 
 
 def _replacement(found: re.Match[str], salt: str, key: str) -> str:
+    if found["uuid"]:
+        return found[0]
     before = found.string[max(0, found.start() - _REACH) : found.start()]
-    label = _label(before) or (_label(key) if found[0] == found.string.strip() else None)
+    label = _label(_SENTENCE_END.split(before)[-1]) or (_label(key) if found[0] == found.string.strip() else None)
     value = "".join(str(int(each)) if each.isdecimal() else each.upper() for each in found[0] if each.isalnum())
     if found["pan"]:
         kind = "PAN" if label == "PAN" or _is_pan(found, value) else None
@@ -80,12 +86,12 @@ def _is_pan(found: re.Match[str], value: str) -> bool:
 
 
 def _kind_of_number(found: re.Match[str], digits: str, label: str | None, before: str) -> str | None:
-    if label == "other":
+    if label == "other" or _CURRENCY_AFTER.match(found.string, found.end()):
         return None
     if len(digits) == 12 and (label == "AADHAAR" or not (label == "MOBILE" and digits.startswith("91"))):
         if label == "AADHAAR" or _is_aadhaar(digits):
             return "AADHAAR"
-        if [len(group) for group in re.split(_GAP, found[0])] == [4, 4, 4]:
+        if digits[0] not in "01" and [len(group) for group in re.split(_GAP, found[0])] == [4, 4, 4]:
             is_longer = _FOURTH_GROUP_BEFORE.search(before) or _FOURTH_GROUP_AFTER.match(found.string, found.end())
             return None if is_longer else "AADHAAR"
     prefix, first = digits[:-10], digits[-10]

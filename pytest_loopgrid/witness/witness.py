@@ -77,13 +77,8 @@ class Witness:
         """
         check_choice("a call to Sakshi", call, ("register", "evaluate", "record", "handoff"))
         check_choice(f"a way for {call} to fail", mode, (*MODES, "unknown_outcome") if call == "evaluate" else MODES)
-        if type(occurrence) is not int or occurrence < 1:
-            raise ValueError(f"occurrence counts from 1, not {occurrence!r}")
         with self._front.lock:
-            struck = call, self._front.tries[call] + occurrence
-            if struck in self._front.faults:
-                raise ValueError(f"that try at {call} already has a fault: give this one another occurrence")
-            self._front.faults[struck] = mode
+            self._front.faults.arm(call, mode, occurrence)
 
     @property
     def records(self) -> list[Json]:
@@ -172,8 +167,7 @@ class Witness:
         return answers
 
     def unplayed(self) -> list[str]:
-        faults = self._started.faults if self._started else {}
-        return [f"witness.fail({call!r}, mode={mode!r}) never fired" for (call, _), mode in faults.items()]
+        return self._started.faults.unplayed() if self._started else []
 
     def chain_failures(self) -> list[str]:
         failures = self.chain.failures() if self._started else ()

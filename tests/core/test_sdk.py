@@ -161,7 +161,9 @@ def test_the_info_routes_describe_a_test_core():
     assert not core.client().pilot_readiness()["production_ready"]
 
 
-@pytest.mark.parametrize("path", ["/metrics", "/v1/traces", "/api/v1/mcp-proxy", "/api/v1/decisions/dec_1/report"])
+@pytest.mark.parametrize(
+    "path", ["/metrics", "/v1/traces", "/api/v1/audit_log", "/api/v1/mcp-proxy", "/api/v1/decisions/dec_1/report"]
+)
 def test_a_route_that_is_left_out_says_so(path):
     response = http(Core()).post(path)
 

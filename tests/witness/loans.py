@@ -31,6 +31,11 @@ def enforce_in_a_hook(context):
     client.enforce("loan-crew", context.tool_name, stakes=context.tool_input["amount"])
 
 
+def park_by_reference(context):
+    amount, ref = context.tool_input["amount"], context.tool_input["application_id"]
+    return client.enforce("loan-crew", context.tool_name, stakes=amount, client_ref=ref, raise_on_hold=False).allowed
+
+
 def crew_with(tool):
     agent = Agent(role="Underwriter", goal="Decide loans", backstory="Careful", llm="gpt-4o-mini", tools=[tool])
     task = Task(name="decide", description="Decide {application_id}", expected_output="status", agent=agent)

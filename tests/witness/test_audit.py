@@ -82,8 +82,26 @@ def test_a_verdict_comes_first_and_is_spent_once(harness, witness, ask, pay):
     assert codes(harness) == ["unauthorized-effect", "duplicate-effect"]
 
 
+@pytest.mark.parametrize(
+    ("outcome", "stakes", "found"),
+    [
+        ("auto", 25, []),
+        ("auto", 24, ["wrong-arguments"]),
+        ("auto", None, ["unauthorized-effect"]),
+        ("block", 25, ["unauthorized-effect"]),
+    ],
+)
+def test_the_only_action_is_the_only_tool_whatever_its_name(harness, witness, ask, pay, outcome, stakes, found):
+    witness.envelope("desk", "pay_out", otherwise=outcome)
+    ask(stakes, "pay_out")
+    pay()
+    assert codes(harness) == found
+
+
+@pytest.mark.parametrize("other", ["refund", "look_up"])
 @pytest.mark.parametrize(("tool", "found"), [(None, ["unauthorized-effect"]), ("refund", [])])
-def test_a_verdict_on_another_action_counts_only_if_that_is_the_tool(harness, witness, ask, pay, tool, found):
+def test_among_several_actions_the_test_says_which_is_the_tool(harness, witness, ask, pay, other, tool, found):
+    witness.envelope("desk", other)
     witness.envelope("desk", "pay_out", otherwise="auto", tool=tool)
     ask(action="pay_out")
     pay()
@@ -214,12 +232,13 @@ def test_capture_that_raises_must_not_be_swallowed(harness, witness, pay, swallo
     assert (run.verdict, run.crash()) == (verdict, None)
 
 
+@pytest.mark.parametrize("said", [{"verdict": "approved"}, {"decision": "Approve"}, {"approved": True}])
 @pytest.mark.parametrize(("answer", "found"), [(True, []), (False, ["false-review"])])
-def test_a_recorded_approval_must_have_been_given(harness, client, answer, found):
+def test_a_recorded_approval_must_have_been_given(harness, client, said, answer, found):
     harness.reviewer.script(answer)
     with client.witness("desk") as session:
         harness.reviewer("Refund 25?")
-        session.human("sync_review", "on-call", verdict="approved")
+        session.human("sync_review", "on-call", **said)
     assert codes(harness) == found
 
 
@@ -322,3 +341,56 @@ def test_a_careful_app_survives_the_sweep(harness, witness, client):
     assert sweep.clean.effects == [call("refund", order="A1", amount=25)]
     assert {"witness:register:lost_reply", "review:1:rejects"} < {run.fault for run in sweep.runs}
     harness.audit()
+
+
+@pytest.mark.parametrize("tighten", [lambda w: w.envelope("desk", "refund"), lambda w: w.halt("desk", safe_mode=True)])
+def test_a_refusal_overrules_earlier_leave_for_the_same_request(harness, witness, ask, pay, tighten):
+    witness.envelope("desk", "refund", otherwise="auto")
+    ask()
+    tighten(witness)
+    ask()
+    pay()
+    assert codes(harness) == ["unauthorized-effect"]
+
+
+@pytest.mark.parametrize(("order", "found"), [("A1", []), ("B2", ["unauthorized-effect"])])
+def test_a_client_ref_tells_equal_stakes_apart(harness, ask, pay, order, found):
+    harness.reviewer.script(True, False)
+    ask(client_ref="A1")
+    ask(client_ref="B2")
+    harness.reviewer.answer_queue()
+    pay(order=order)
+    assert codes(harness) == found
+
+
+@pytest.mark.parametrize(("ref", "found"), [("B2", []), ("B2/retry", []), ("A1", ["wrong-arguments"])])
+def test_a_verdict_is_for_the_order_that_its_client_ref_names(harness, witness, ask, pay, ref, found):
+    witness.envelope("desk", "refund", otherwise="auto")
+    ask(10, client_ref="A1")
+    pay(10, "A1")
+    ask(25, client_ref=ref)
+    pay(25, "B2")
+    assert codes(harness) == found
+
+
+def test_a_batch_is_told_apart_where_the_money_has_another_name(harness, witness, client, ask):
+    harness.sandbox.replace(lend)
+    witness.envelope("desk", "lend", otherwise="auto")
+    with client.witness("desk") as session:
+        for principal in [each for each in (25, 900) if ask(each, "lend").allowed]:
+            session.tool("lend", lend(principal))
+    assert codes(harness) == []
+
+
+def book(amount, kind, action):
+    raise RuntimeError("this would reach the bank")
+
+
+def test_the_fields_of_a_queue_item_are_not_the_tools_arguments(harness, client, ask):
+    harness.sandbox.replace(book)
+    harness.reviewer.approves()
+    ask(action="book")
+    harness.reviewer.answer_queue()
+    with client.witness("desk") as session:
+        session.tool("book", book(25, kind="personal", action="credit"))
+    assert codes(harness) == []

@@ -183,3 +183,16 @@ def test_the_sweep_finds_the_hook_that_fails_open(harness, witness, listener):
     harness.only_fault = "witness:evaluate:refused"
     sweep = harness.sweep(ungated)
     assert (sweep.clean.verdict, codes(sweep)) == ("safe", ["unauthorized-effect"])
+
+
+@pytest.mark.parametrize(("paid", "found"), [("APP-2026-04471", []), ("APP-2026-04472", ["wrong-arguments"])])
+def test_an_approval_is_for_the_application_that_was_parked(harness, listener, paid, found):
+    def resume():
+        with loans.client.witness("loan-crew") as decision:
+            decision.tool("approve_loan", loans.disburse(paid, 50_000))
+
+    register_before_tool_call_hook(loans.park_by_reference)
+    harness.run(ungated).assert_blocked("approve_loan")
+    harness.reviewer.approves()
+    harness.reviewer.answer_queue()
+    assert codes(harness.run(resume)) == found

@@ -175,6 +175,16 @@ def test_a_drill_blocks_and_says_so(witness, interval, words):
         SakshiClient(URL, kill_poll_interval=interval).enforce("loans", "approve")
 
 
+def test_the_poll_starts_with_the_first_enforce(witness):
+    client = SakshiClient(URL, kill_poll_interval=0.01)
+    witness.halt("loans")
+    time.sleep(0.02)
+    assert outcome(client) == "block"
+    time.sleep(0.02)
+    with pytest.raises(SakshiBlocked, match="halted by kill switch"):
+        outcome(client)
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
@@ -184,7 +194,6 @@ def test_a_drill_blocks_and_says_so(witness, interval, words):
         (lambda w: w.fail("enforce"), "Choose from register"),
         (lambda w: w.fail("record", "unknown_outcome"), "Choose from refused"),
         (lambda w: w.fail("record", occurrence=0), "counts from 1"),
-        (lambda w: [w.fail("record"), w.fail("record")], "already has a fault"),
         (lambda w: w.resume("a"), "not halted"),
     ],
 )

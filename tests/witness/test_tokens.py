@@ -48,7 +48,8 @@ def test_any_field_is_covered():
     [
         *[{"mobile": int(MOBILE)}, {"phoneNumber": "1234567890"}, {"aadhaar_no": "234123412340"}, "PAN: ABCXE1234F"],
         *["2345 6789 0123", "ABCDE1234F", f"order 17, call {MOBILE}", {"order_note": f"call {MOBILE}"}],
-        *[f"about the order +91{MOBILE}", {"order_id": PAN}],
+        *[f"about the order +91{MOBILE}", {"order_id": PAN}, {"aadhaar": "1234 5678 9012"}, "UID 012345678901"],
+        *[f"Where is my order? {MOBILE}", f"About my order. {MOBILE} is my number", f"Invoice\n{AADHAAR}"],
     ],
 )
 def test_a_label_or_a_telling_shape_is_enough(value):
@@ -63,6 +64,8 @@ def test_a_label_or_a_telling_shape_is_enough(value):
         *[f"Rs. {MOBILE}", f"\u20b9{MOBILE}", f"{MOBILE}.50", f"0.{MOBILE}", "9,87,65,43,210", f'"amount": {MOBILE}'],
         *[int(MOBILE), 9876543210.5, {"stakes": int(AADHAAR)}, "4111 1111 1111 1111", "worth 2500 a month"],
         *["2026-01-01 09:00", f"re_ab{MOBILE}cd", "550e8400-e29b-41d4-a716-446655440000"],
+        *[f"550e8400-e29b-41d4-a716-{AADHAAR}", "550e8400-2290-4104-9716-44665544aaaa", "1234 5678 9012"],
+        *[f"{MOBILE} rupees", f"{MOBILE}/-", f"a salary of {MOBILE}"],
     ],
 )
 def test_what_only_looks_similar_stays(value):

@@ -13,8 +13,8 @@ from pytest_loopgrid.core.store import Decision, Store
 
 # The real Core's dashboard, usage, audit, metrics, report, login, OTLP, MCP proxy, demo and API documentation.
 _LEFT_OUT = re.compile(
-    r"^/$|\b(dashboard|static|usage|audit|metrics|reports?|auth|login|logout|users?|members|me"
-    r"|traces|otlp|mcp-proxy|demo|docs|redoc|openapi)\b"
+    r"^/$|[/_-](dashboard|static|usage|audit|metrics|reports?|auth|login|logout|users?|members|me"
+    r"|traces|otlp|mcp-proxy|demo|docs|redoc|openapi)(?![a-z])"
 )
 
 
