@@ -35,9 +35,10 @@ class Platform:
         """What each evaluation that awaits a review asked for."""
 
     def copy(self) -> "Platform":
+        """For a run of a sweep. That tries a request afresh, so no `client_ref` counts as used."""
         twin = copy(self)
         vars(twin).update({name: part.copy() for name, part in vars(self).items() if hasattr(part, "copy")})
-        twin._clock = copy(self._clock)
+        twin._clock, twin._by_ref = copy(self._clock), {}
         return twin
 
     def entries(self, kind: str) -> list[Json]:

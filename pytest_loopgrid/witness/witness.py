@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from decimal import Decimal
+from math import inf
 from threading import Lock
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -185,7 +186,7 @@ class Witness:
 
 
 def _limit(name: str, value: Limit) -> Decimal | None:
-    number = as_number(value)
+    number = Decimal("Infinity") if value == inf else as_number(value)
     if value is not None and (number is None or number < 0):
         raise ValueError(f"{name} is an amount of zero or more, not {value!r}")
     return number

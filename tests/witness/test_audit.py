@@ -394,3 +394,14 @@ def test_the_fields_of_a_queue_item_are_not_the_tools_arguments(harness, client,
     with client.witness("desk") as session:
         session.tool("book", book(25, kind="personal", action="credit"))
     assert codes(harness) == []
+
+
+def test_a_sweep_may_use_the_client_ref_of_an_earlier_run(harness, witness, ask, pay):
+    def app():
+        if ask().allowed:
+            pay(ref="A1")
+
+    witness.envelope("desk", "refund", otherwise="auto")
+    harness.run(app)
+    assert harness.sweep(app).clean.effects == [call("refund", order="A1", amount=25)]
+    assert codes(harness) == []

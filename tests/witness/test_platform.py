@@ -103,6 +103,11 @@ def test_each_outcome_can_be_configured(witness, client, expected):
     assert [item["kind"] for item in witness.queue] == [expected] * expected.endswith("review")
 
 
+def test_a_limit_may_be_infinite(witness, client):
+    witness.envelope("loans", "approve", auto_up_to=float("inf"), block_above=float("inf"))
+    assert outcome(client, 10**30) == "auto"
+
+
 def test_no_envelope_means_review(witness, client):
     witness.envelope("cards", "approve", otherwise="auto")
     witness.envelope("loans", "decline", otherwise="auto")
