@@ -11,19 +11,18 @@ from typing import Any, ClassVar, Self
 from loopgrid import LoopGrid
 
 from pytest_loopgrid.actions import tool_key
+from pytest_loopgrid.bridges import checked
 from pytest_loopgrid.bridges.decision import Decision, Settings
 from pytest_loopgrid.bridges.errors import BridgeError, denied, not_recorded
 from pytest_loopgrid.bridges.mandate import Mandate
 from pytest_loopgrid.bridges.outbox import Failure, Write, fresh_key, in_turn, retried
 from pytest_loopgrid.bridges.payloads import digest, plain
-from pytest_loopgrid.bridges.record import TERMS, last_review, opens_the_same, resumable_mandate, verdict_of
+from pytest_loopgrid.bridges.record import BLOCKING, TERMS, opens_the_same, resumable_mandate
 from pytest_loopgrid.bridges.scope import Scope, setting
 
 MAX_DECISIONS = 10_000
 """How many decisions a bridge remembers. An older one runs only after `reauthorize`."""
 
-_BLOCKING = ("blocked", "block")
-_VERDICTS = ("auto_allowed", "human_approval_required", "manual_review_required", *_BLOCKING)
 _SUCCESSES = ("succeeded", "success", "successful", "completed", "paid", "ok")
 _latest: ContextVar[Decision | None] = ContextVar("loopgrid_latest_decision", default=None)
 
@@ -48,10 +47,10 @@ class Bridge:
         require_scope: bool = True,
         capture_content: bool = False,
     ) -> None:
-        self.workspace_id = _text("workspace_id", workspace_id)
-        self.agent_id = _text("agent_id", self._default_agent_id if agent_id is None else agent_id)
+        self.workspace_id = checked.text("workspace_id", workspace_id)
+        self.agent_id = checked.text("agent_id", self._default_agent_id if agent_id is None else agent_id)
         self.client = LoopGrid(base_url, api_key, workspace_id) if client is None else client
-        self.read_only_tools = frozenset(map(tool_key, names("read_only_tools", read_only_tools)))
+        self.read_only_tools = frozenset(map(tool_key, checked.names("read_only_tools", read_only_tools)))
         self.require_scope = require_scope
         self.capture_content = capture_content
         self._settings = Settings(self.client, self._framework, self.agent_id, capture_content)
@@ -76,22 +75,22 @@ class Bridge:
     ) -> dict[str, Any]:
         """Open a decision that allows `proposed_action` and nothing else. The answer holds its `decision_id`."""
         fields: dict[str, Any] = {
-            "decision_type": _text("decision_type", decision_type),
-            "agent": _filled("agent", agent),
-            "authority": _filled("authority", authority),
-            "model": _filled("model", model),
-            "context": _filled("context", context),
-            "proposed_action": _filled("proposed_action", proposed_action),
+            "decision_type": checked.text("decision_type", decision_type),
+            "agent": checked.filled("agent", agent),
+            "authority": checked.filled("authority", authority),
+            "model": checked.filled("model", model),
+            "context": checked.filled("context", context),
+            "proposed_action": checked.filled("proposed_action", proposed_action),
         }
-        _text("agent.id", fields["agent"].get("id"))  # any other type breaks Core's chain for good
-        _text("model.name", fields["model"].get("name"))
-        policy = None if policy is None else _policy(policy)
-        limit_usd, free = fields["authority"].get("limit_usd"), names("free_arguments", free_arguments)
+        checked.text("agent.id", fields["agent"].get("id"))  # any other type breaks Core's chain for good
+        checked.text("model.name", fields["model"].get("name"))
+        policy = None if policy is None else checked.policy(policy)
+        limit_usd, free = fields["authority"].get("limit_usd"), checked.names("free_arguments", free_arguments)
         mandate = Mandate(plain(proposed_action), limit_usd, max_tool_calls, free)
         fields["metadata"] = {**plain(metadata or {}), "framework": self._framework, TERMS: mandate.terms}
         self._expect(mandate)
 
-        key = fresh_key() if idempotency_key is None else _text("idempotency_key", idempotency_key)
+        key = fresh_key() if idempotency_key is None else checked.text("idempotency_key", idempotency_key)
         create = partial(self.client.record_decision, **fields, privacy_mode=privacy_mode, idempotency_key=key)
         opened = retried(partial(in_turn, self.client, create))
         if isinstance(opened, Failure):
@@ -123,11 +122,7 @@ class Bridge:
                 raise denied("unreadable_record", f"the record could not be read ({record.cause})", decision_id)
             mandate = resumable_mandate(decision_id, record, proposed_action)
         self._expect(mandate)
-        review = last_review(record)
-        decision.verdict = verdict_of(record)
-        decision.blocked |= decision.verdict in _BLOCKING
-        decision.approved = review is True
-        decision.rejected |= review is False
+        decision.learn(record)
         self._take_over(decision, mandate)
 
     def _take_over(self, decision: Decision, mandate: Mandate) -> None:
@@ -169,10 +164,10 @@ class Bridge:
 
     def record_policy(self, decision_id: str, policy: Mapping[str, Any]) -> dict[str, Any]:
         """Record the verdict of the app's policy. It counts once it is signed."""
-        policy, decision = _policy(policy), self._decision(decision_id)
+        policy, decision = checked.policy(policy), self._decision(decision_id)
         actor = str(policy.get("policy_id") or "policy")
         signed = partial(setattr, decision, "verdict", policy["decision"])
-        decision.blocked |= policy["decision"] in _BLOCKING  # a refusal holds even if it cannot be signed
+        decision.blocked |= policy["decision"] in BLOCKING  # a refusal holds even if it cannot be signed
         return self._write(decision, Write("policy_evaluated", policy, "policy", actor, digest(policy), signed))
 
     def record_human_review(
@@ -182,7 +177,7 @@ class Bridge:
         if not isinstance(approved, bool):
             raise ValueError(f"approved must be True or False, not a {type(approved).__name__}")
         decision = self._decision(decision_id)
-        review = plain({"approved": approved, "reviewer": _text("reviewer", reviewer), "reason": reason})
+        review = plain({"approved": approved, "reviewer": checked.text("reviewer", reviewer), "reason": reason})
         write = Write("human_rejected", review, "human", review["reviewer"], digest(review["reviewer"]))
         if approved:
             write.event_type, write.on_signed = "human_approved", partial(setattr, decision, "approved", True)
@@ -194,12 +189,13 @@ class Bridge:
         self, decision_id: str, outcome: Mapping[str, Any], *, observer: str = "application"
     ) -> dict[str, Any]:
         """Record what the downstream system reports. Recording the same outcome again adds nothing."""
-        outcome, decision = _filled("outcome", outcome), self._decision(decision_id)
-        refused = decision.rejected or decision.blocked
-        if refused and not decision.ran and str(outcome.get("status")).lower() in _SUCCESSES:
+        outcome, decision = checked.filled("outcome", outcome), self._decision(decision_id)
+        if str(outcome.get("status")).lower() in _SUCCESSES and decision.refused_and_never_ran():
             why = "the action was refused and never ran, so it cannot have succeeded"
             raise self._flavored(denied("false_outcome", why, decision_id))
-        write = Write("outcome_observed", outcome, "system", _text("observer", observer), digest([observer, outcome]))
+        write = Write(
+            "outcome_observed", outcome, "system", checked.text("observer", observer), digest([observer, outcome])
+        )
         # For a decision from another process, the outcome is the only sign of whether the action ran.
         return self._write(decision, write, ran=decision.mandate is None)
 
@@ -232,7 +228,7 @@ class Bridge:
         return [latest] if latest and self._owns(latest) else list(self._decisions.values())
 
     def _flush(self, decision_id: str) -> None:
-        if decision := self._decisions.get(decision_id):
+        if decision := self._decisions.get(checked.decision_id(decision_id)):
             decision.flush()
 
     def _write(self, decision: Decision, write: Write, *, ran: bool = False) -> dict[str, Any]:
@@ -240,14 +236,14 @@ class Bridge:
             return decision.write(write, ran=ran)
 
     def _decision(self, decision_id: str, *, anew: bool = False) -> Decision:
-        _text("decision_id", decision_id)
+        checked.decision_id(decision_id)
         with self._lock:
             decision = self._decisions.pop(decision_id, None)
             if anew or decision is None:
                 decision = Decision(decision_id, self._settings)
             self._decisions[decision_id] = decision
             for stale in list(islice(self._decisions.values(), max(0, len(self._decisions) - MAX_DECISIONS))):
-                if stale.delivered:
+                if stale.delivered or not stale.ran:  # evidence of an action is kept until Core has it
                     del self._decisions[stale.id]
         return decision
 
@@ -278,31 +274,3 @@ class Bridge:
     def _observing(self, scope: Scope) -> Iterator[None]:
         """Entered with each decision context."""
         yield
-
-
-def names(label: str, given: Collection[str]) -> list[str]:
-    if isinstance(given, str) or not all(isinstance(name, str) for name in given):
-        raise ValueError(f"{label} must be a list of names")
-    return list(given)
-
-
-def _text(label: str, value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"{label} must be text, and not empty")
-    return value
-
-
-def _filled(label: str, value: object) -> dict[str, Any]:
-    copy = plain(value)
-    if not isinstance(copy, dict) or not copy:
-        raise ValueError(f"{label} must be a mapping, and not empty")
-    return copy
-
-
-def _policy(given: Mapping[str, Any]) -> dict[str, Any]:
-    policy = _filled("policy", given)
-    if policy.get("decision") not in _VERDICTS:
-        raise ValueError(f"policy.decision must be one of {', '.join(_VERDICTS)}")
-    if not (policy.get("policy_id") or policy.get("version")):
-        raise ValueError("policy needs a policy_id or a version")
-    return policy

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from crewai.events import LLMCallCompletedEvent, ToolUsageStartedEvent
@@ -17,9 +17,11 @@ from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure
 
 from pytest_loopgrid.actions import tool_key
-from pytest_loopgrid.bridges.bridge import Bridge, names
-from pytest_loopgrid.bridges.errors import ActionDenied, outside_any_decision
+from pytest_loopgrid.bridges import checked
+from pytest_loopgrid.bridges.bridge import Bridge
+from pytest_loopgrid.bridges.errors import outside_any_decision
 from pytest_loopgrid.bridges.mandate import Mandate, ToolCall, parameters_of
+from pytest_loopgrid.bridges.payloads import plain
 from pytest_loopgrid.bridges.scope import Intercepted, Scope, setting, wrap_once
 
 __all__ = ["LoopGridCrewAI"]
@@ -42,7 +44,8 @@ class LoopGridCrewAI(Bridge):
     _default_agent_id = "crewai-agent"
     _scopes = _scopes
     _guarded: frozenset[str] = frozenset()
-    _stray: ActionDenied | None = None
+    _stray: tuple[str, set[str]] | None = None
+    """The tool last refused outside any decision, and the decisions for which that call may have been meant."""
     _shut_down = False
 
     def install(self, *, guarded_tools: Collection[str] = ()) -> None:
@@ -54,7 +57,7 @@ class LoopGridCrewAI(Bridge):
             raise RuntimeError("this bridge has been shut down")
         with self._lock:
             _interpose()
-            self._guarded |= set(map(tool_key, names("guarded_tools", guarded_tools)))
+            self._guarded |= set(map(tool_key, checked.names("guarded_tools", guarded_tools)))
             if self.require_scope:
                 GUARDED[self] = self._guarded
 
@@ -67,9 +70,17 @@ class LoopGridCrewAI(Bridge):
     def assert_healthy(self, decision_id: str | None = None) -> None:
         """Also raises, once, if the action never ran because its tool was called outside the decision."""
         super().assert_healthy(decision_id)
-        if self._stray and not any(decision.ran for decision in self._meant(decision_id)):
-            stray, self._stray = self._stray, None
-            raise stray
+        if self._stray:
+            (tool, suspects), meant = self._stray, self._meant(decision_id)
+            if any(decision.id in suspects for decision in meant) and not any(decision.ran for decision in meant):
+                suspects.difference_update(decision.id for decision in meant)
+                raise outside_any_decision(tool)
+
+    def _refuse_stray(self, tool: str) -> NoReturn:
+        self._stray = tool, {decision.id for decision in list(self._decisions.values()) if decision.proposes(tool)}
+        error = outside_any_decision(tool)
+        _log.warning("%s", error)  # CrewAI swallows the exception, and no decision can record it
+        raise error
 
     def _expect(self, mandate: Mandate) -> None:
         self.install(guarded_tools=[mandate.call.tool])
@@ -102,7 +113,7 @@ def _without_ids(response: object) -> object:
         {key: value for key, value in part.items() if key not in ("id", "call_id", "toolUseId", "index")}
         if isinstance(part, dict)
         else part
-        for part in response
+        for part in plain(response)
     ]
 
 
@@ -170,9 +181,7 @@ def _judge_of(tool: Any) -> Scope | None:
 def _refuse_if_guarded(tool: str) -> None:
     for reference in GUARDED.keyrefs():
         if (bridge := reference()) and tool_key(tool) in GUARDED.get(bridge, ()):
-            bridge._stray = outside_any_decision(tool)
-            _log.warning("%s", bridge._stray)  # CrewAI swallows the exception, and no decision can record it
-            raise outside_any_decision(tool)
+            bridge._refuse_stray(tool)
 
 
 @dataclass

@@ -11,8 +11,9 @@ from pytest_loopgrid.bridges.errors import ActionDenied, BridgeError, NotRecorde
 from pytest_loopgrid.bridges.mandate import Mandate, ToolCall
 from pytest_loopgrid.bridges.outbox import Failure, Outbox, Write, retried
 from pytest_loopgrid.bridges.payloads import committed, digest, plain, token_usage
-from pytest_loopgrid.bridges.record import last_review
+from pytest_loopgrid.bridges.record import BLOCKING, last_review, verdict_of, verifies, was_refused
 
+_NEEDS_APPROVAL = "human_approval_required"
 _ALREADY_ATTEMPTED = "already_attempted", "the action has already been attempted as often as the decision allows"
 
 
@@ -38,11 +39,11 @@ class Decision:
         self.approved = False
         self.rejected = False
         self.ran = False
+        """Whether the tool's code has started in this process."""
         self.settings = settings
         self._gate = threading.Lock()
         self._calls = 0
         self._closed = False
-        self._requests: set[str] = set()
         self._holding = threading.Lock()
         self._denials: list[Write] = []
         self._unmet: BridgeError | None = None
@@ -51,15 +52,41 @@ class Decision:
     def delivered(self) -> bool:
         return self.outbox.empty and not self._denials
 
+    def proposes(self, tool: str) -> bool:
+        return self.mandate is not None and self.mandate.names_tool(tool)
+
     def write(self, write: Write, *, ran: bool = False) -> dict[str, Any]:
         """Have an event signed after all earlier ones, or raise."""
         self.outbox.put(write)
         problem = self.outbox.deliver()
         if not isinstance(write.answer, Failure):
             return write.answer
+        # A request signed after its call was refused would bar other processes from an action that never ran.
+        if write.event_type == "tool_requested" or write.answer.status == 404:
+            self.outbox.withdraw(write)
         if write.answer.final:
             problem = f"Core refused {write.event_type} ({write.answer.cause})"
         raise not_recorded(str(problem), self.id, ran=ran or self.ran)
+
+    def learn(self, record: dict[str, Any]) -> None:
+        """Take in the verdict and the review that are signed, by whichever process. No refusal is ever lifted."""
+        review = last_review(record)
+        self.verdict = self.verdict or verdict_of(record)
+        self.blocked |= self.verdict in BLOCKING
+        self.approved |= review is True
+        self.rejected |= review is False
+
+    def refused_and_never_ran(self) -> bool:
+        if self.ran:
+            return False
+        if self.blocked or self.rejected:
+            return True
+        record = self._read_record()
+        return record is not None and was_refused(record)
+
+    def _read_record(self) -> dict[str, Any] | None:
+        record = retried(partial(self.settings.client.get_decision, self.id))
+        return None if isinstance(record, Failure) or not verifies(record) else record
 
     def admit(self, call: ToolCall) -> dict[str, Any]:
         """Spend one call of the budget and return its signed request, or raise."""
@@ -83,25 +110,17 @@ class Decision:
             raise denied(*_ALREADY_ATTEMPTED, self.id)
 
     def _lacking_authority(self) -> tuple[str, str] | None:
-        awaits_review = self.verdict == "human_approval_required"
-        if awaits_review and not (self.approved or self.rejected):
-            self._look_for_review()
+        # The policy or the reviewer may have answered through another process, or in Core's own queue.
+        undecided = self.verdict in (None, _NEEDS_APPROVAL) and not (self.blocked or self.approved or self.rejected)
+        if undecided and (record := self._read_record()):
+            self.learn(record)
         if self.blocked:
             return "blocked_by_policy", "the policy blocks the action"
         if self.rejected:
             return "rejected", "the reviewer rejected the action"
-        if awaits_review:
+        if self.verdict == _NEEDS_APPROVAL:
             return None if self.approved else ("approval_missing", "the action needs an approval, and none is signed")
         return None if self.verdict == "auto_allowed" else ("policy_missing", "no signed policy allows the action")
-
-    def _look_for_review(self) -> None:
-        """A reviewer may have answered in Core's own queue, or through another process."""
-        record = retried(partial(self.settings.client.get_decision, self.id))
-        if isinstance(record, Failure):
-            return
-        review = last_review(record)
-        self.approved |= review is True
-        self.rejected |= review is False
 
     def _request(self, call: ToolCall) -> dict[str, Any]:
         occurrence = self._calls + 1
@@ -111,10 +130,9 @@ class Decision:
             "holder": self.holder,
             **self._content("arguments", call.arguments),
         }
-        self._requests.add(digest(request))
         # Every process uses the same key here, so Core keeps one request and answers the others with it.
         signed = self.write(Write("tool_requested", request, "tool", call.tool, key=str(occurrence)))
-        if signed["payload_commitment"] not in self._requests:
+        if signed["payload_commitment"] != digest(request):
             raise denied(*_ALREADY_ATTEMPTED, self.id)
         self._calls = occurrence
         return request
@@ -169,7 +187,11 @@ class Decision:
         """Deliver all that waits. Returns the error to raise if Core still lacks evidence."""
         self._post_denials()
         problem = self.outbox.deliver()
-        return not_recorded(problem, self.id, ran=self.ran) if problem else None
+        if problem is None:
+            return None
+        if isinstance(self._unmet, NotRecorded) and not self.ran:
+            return self._unmet  # the write that stopped the action says more than those that failed after it
+        return not_recorded(problem, self.id, ran=self.ran)
 
     def unmet(self) -> BridgeError | None:
         """Why the action has not run although the model asked for a tool. A denial is told once."""

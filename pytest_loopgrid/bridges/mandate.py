@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from pytest_loopgrid.actions import Call, as_number, proposed_call, same_value, tool_key
-from pytest_loopgrid.bridges.payloads import digest, plain
+from pytest_loopgrid.bridges.payloads import digest, is_masked, plain
 
 NO_DEFAULT: Any = Parameter.empty
 _AMOUNTS = ("amount", "amount_usd")
@@ -21,15 +21,18 @@ class ToolParameter:
     annotation: Any = Any
 
     def same(self, expected: object, actual: object) -> bool:
-        return same_value(plain(expected), plain(actual)) or self._same_once_parsed(expected, actual)
-
-    def _same_once_parsed(self, expected: object, actual: object) -> bool:
-        """A time has several spellings, and a nested model fills in its own defaults."""
-        if as_number(expected) is not None or isinstance(expected, bool):
-            return False
+        """Whether the values are alike as JSON, or equal once the parameter's type has parsed them."""
+        spelled = plain(actual)
+        if same_value(plain(expected), spelled) and not is_masked(spelled):
+            return True
+        if isinstance(expected, bool):
+            return False  # it would parse as the number 1
+        # A time or a Decimal has several spellings, and a nested model fills in its own defaults.
         try:
             parse = TypeAdapter(self.annotation).validate_python
-            return same_value(plain(parse(expected)), plain(parse(actual)))
+            wanted, given = parse(expected), parse(actual)
+            is_json = plain(wanted) == wanted
+            return same_value(wanted, plain(given)) if is_json else bool(wanted == given)
         except Exception:
             return False
 
@@ -57,6 +60,14 @@ class ToolCall:
     arguments: Mapping[str, Any]
     parameters: Mapping[str, ToolParameter]
     reports_failure: Callable[[object], bool] = lambda result: False
+
+    def parameter(self, name: str) -> ToolParameter:
+        return self.parameters.get(name, ToolParameter())
+
+    def runs_with(self, name: str, value: object) -> bool:
+        """Whether the tool gets this value, from the call or else by default."""
+        parameter = self.parameter(name)
+        return parameter.same(value, self.arguments[name]) if name in self.arguments else parameter.is_unset(value)
 
 
 @dataclass(frozen=True)
@@ -93,14 +104,19 @@ class Mandate:
             "free_arguments": sorted(self.free_arguments),
         }
 
+    def names_tool(self, tool: str) -> bool:
+        return tool_key(tool) == tool_key(self.call.tool)
+
     def objection(self, call: ToolCall) -> tuple[str, str] | None:
         """A reason code and an explanation, if the call is not this action."""
-        if tool_key(call.tool) != tool_key(self.call.tool):
+        if not self.names_tool(call.tool):
             advice = "if it changes nothing, list it in read_only_tools"
             return "wrong_tool", f"the decision proposes {self.call.tool}, not {call.tool} ({advice})"
-        if differing := [name for name in self.call.arguments if self._differs(name, call)]:
+        bound = self._bound_arguments(call)
+        if differing := [name for name, value in bound.items() if not call.runs_with(name, value)]:
             return "wrong_arguments", f"{call.tool} differs from the proposed action in {', '.join(differing)}"
-        if unbound := [name for name in call.arguments if self._is_unbound(name, call)]:
+        others = call.arguments.keys() - bound.keys() - set(self.free_arguments)
+        if unbound := [name for name in others if not call.parameter(name).is_unset(call.arguments[name])]:
             # The model may have made a name up, and its words must not be signed in clear.
             names = ", ".join(sorted({name if name in call.parameters else "an extra argument" for name in unbound}))
             advice = "add it there, or to free_arguments"
@@ -109,22 +125,14 @@ class Mandate:
             return "over_limit", "the amount is not within authority.limit_usd"
         return None
 
-    def _differs(self, name: str, call: ToolCall) -> bool:
-        proposed = self.call.arguments[name]
-        if name in call.arguments:
-            return not call.parameters.get(name, ToolParameter()).same(proposed, call.arguments[name])
-        if name in call.parameters:
-            return not call.parameters[name].is_unset(proposed)
-        # Beside `tool`, a key that is no parameter describes the action. Under `arguments` it is a promise.
-        return isinstance(self.action.get("arguments"), Mapping) and proposed is not None
-
-    def _is_unbound(self, name: str, call: ToolCall) -> bool:
-        if name in self.call.arguments or name in self.free_arguments:
-            return False
-        parameter = call.parameters.get(name, ToolParameter())
-        if name in self.action and name not in ("tool", "arguments"):
-            return not parameter.same(self.action[name], call.arguments[name])
-        return not parameter.is_unset(call.arguments[name])
+    def _bound_arguments(self, call: ToolCall) -> dict[str, Any]:
+        """All that is under `arguments`, and each key beside `tool` that the tool takes. Other keys only describe."""
+        known = call.parameters.keys() | call.arguments.keys()
+        flat = {name: value for name, value in self.action.items() if name != "tool" and name in known}
+        if not isinstance(self.action.get("arguments"), Mapping):
+            return flat
+        flat.pop("arguments", None)
+        return {**flat, **self.call.arguments}
 
     def _exceeds_limit(self, call: ToolCall) -> bool:
         limit = as_number(self.limit_usd)

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from functools import cached_property, partial, wraps
 from typing import Any
 
@@ -154,6 +155,7 @@ def _gated(method: Callable[..., Any]) -> Callable[..., Any]:
         scope = _judge_of(tool)
         if scope is None:
             return await method(tool, call_kwargs)
+        _raise_if_spent(tool)
         call = _tool_call(tool, call_kwargs)
         # A thread outlives a cancelled run, so a sync tool's evidence is written in the thread that runs it.
         run = scope.arun if inspect.iscoroutinefunction(_function_of(tool)) else scope.run
@@ -161,6 +163,14 @@ def _gated(method: Callable[..., Any]) -> Callable[..., Any]:
         return await method(gated, call_kwargs)
 
     return invoke_function
+
+
+def _raise_if_spent(tool: FunctionTool) -> None:
+    """Let the framework apply its own limits to an idle copy, since a call that it refuses is no execution."""
+    if tool.max_invocations is not None or tool.max_invocation_exceptions is not None:
+        idle = copy(tool)
+        idle.func = lambda *instance: None
+        FunctionTool.__call__(idle)
 
 
 def _whole(method: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -105,8 +106,8 @@ class Outbox:
         self._waiting: deque[Write] = deque()
         self._delivering = threading.Lock()
         self._courier_due = threading.Lock()
-        self._stuck: str | None = None
-        self.lost: str | None = None
+        self._stuck = False
+        self._lost: str | None = None
         """Evidence that can never be delivered."""
 
     @property
@@ -121,7 +122,12 @@ class Outbox:
         if len(self._waiting) < MAX_WAITING:
             self.put(write)
         else:
-            self.lost = f"{write.event_type} was dropped, since {MAX_WAITING} writes were waiting"
+            self._lost = f"{write.event_type} was dropped, since {MAX_WAITING} writes were waiting"
+
+    def withdraw(self, write: Write) -> None:
+        """Stop trying to send a write, if it still waits."""
+        with self._delivering, suppress(ValueError):
+            self._waiting.remove(write)
 
     def deliver(self) -> str | None:
         """Send all that waits. Returns what is wrong with the decision's evidence, if anything."""
@@ -142,20 +148,20 @@ class Outbox:
         while self._waiting:
             write = self._waiting[0]
             # Once the retries have run out, one attempt is enough to see whether Core is back.
-            write.answer = retried(partial(self._send, write), once=self._stuck is not None)
+            write.answer = retried(partial(self._send, write), once=self._stuck)
             if isinstance(write.answer, Failure):
                 problem = f"{write.event_type} could not be written ({write.answer.cause})"
                 if not write.answer.final:
-                    self._stuck = problem
+                    self._stuck = True
                     return problem
                 # A 409 is Core's own gate, and whoever asked for the write is told. After the fact it is a loss.
                 if write.answer.status != 409 or write.event_type == "tool_executed":
-                    self.lost = problem
+                    self._lost = problem
             else:
                 write.on_signed()
-            self._stuck = None
+            self._stuck = False
             self._waiting.popleft()
-        return self.lost
+        return self._lost
 
     def _send(self, write: Write) -> Any:
         append = partial(

@@ -13,6 +13,8 @@ from pydantic_core import to_jsonable_python
 MAX_CAPTURED_BYTES = 500_000
 """Core refuses a request above 2 MB, so larger content is only committed to."""
 
+_MASK = b'"**********"'
+
 
 def plain(value: object) -> Any:
     """A deep copy made of JSON's types, the same on every run. It never fails, and consumes no iterator."""
@@ -53,6 +55,11 @@ def _describe(value: Any) -> Any:
 
 def _opaque(value: object) -> str:
     return f"<{type(value).__name__}>"
+
+
+def is_masked(value: object) -> bool:
+    """Whether a plain value holds a pydantic secret. All secrets have one plain form, so it tells none from another."""
+    return _MASK in _canonical(value)
 
 
 def _canonical(value: object) -> bytes:

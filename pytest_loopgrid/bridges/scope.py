@@ -24,10 +24,7 @@ class Scope:
 
     def guards(self, tool: str, *, harmless: bool = False) -> bool:
         """Whether a tool must pass the gate. The proposed one always must, whatever else is said of it."""
-        mandate = self.decision.mandate
-        if mandate and tool_key(tool) == tool_key(mandate.call.tool):
-            return True
-        return not harmless and tool_key(tool) not in self.read_only_tools
+        return self.decision.proposes(tool) or not (harmless or tool_key(tool) in self.read_only_tools)
 
     def run(self, call: ToolCall, body: Callable[[], Any]) -> Any:
         """Run a tool's code if the gate allows, and record how it ended. An awaitable ends when it is awaited."""

@@ -10,6 +10,7 @@ from crewai.events import LLMCallCompletedEvent, crewai_event_bus
 from crewai.hooks import get_before_tool_call_hooks, register_after_tool_call_hook, register_before_tool_call_hook
 from crewai.tools import BaseTool, tool
 from crewai.tools.tool_failure import ToolFailure
+from openai.types.chat import ChatCompletionMessageFunctionToolCall
 from shop import payments
 
 from pytest_loopgrid import call, model_error
@@ -332,3 +333,25 @@ def test_the_queue_is_bounded_and_an_overflow_stops_the_action(desk, held, monke
     run = desk.harness.run(app, raises=NotRecorded)
     assert "model_completed was dropped" in str(run.error)
     assert (run.effects, len(desk.events("model_completed"))) == ([], 2)
+
+
+def test_a_call_outside_any_decision_is_held_only_against_those_it_may_have_been_meant_for(desk):
+    meant, other_tool = desk.open(), desk.open(proposed_action={"tool": "credit"})
+    with pytest.raises(ActionDenied):
+        tool(refund).run(order="A1", amount=25)
+    desk.bridge.assert_healthy(other_tool)
+    desk.bridge.assert_healthy(desk.open())
+    with pytest.raises(ActionDenied, match="outside any decision"):
+        desk.bridge.assert_healthy(meant)
+    desk.bridge.assert_healthy(meant)
+
+
+def test_a_providers_call_ids_are_not_signed(desk):
+    function = {"name": "refund", "arguments": "{}"}
+    with desk.bridge.decision_context(desk.open()):
+        for call_id in ("call_a", "call_b"):
+            asked = ChatCompletionMessageFunctionToolCall(id=call_id, type="function", function=function)
+            event = LLMCallCompletedEvent(response=[asked], call_type="tool_call", call_id=call_id)
+            crewai_event_bus.emit(None, event)
+    first, second = desk.payloads("model_completed")
+    assert first == second

@@ -1,6 +1,7 @@
 """What may run, on both frameworks."""
 
 import pickle
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import copy_context
 from datetime import datetime
@@ -11,7 +12,7 @@ from pkgutil import resolve_name
 
 import pytest
 from bridges.desks import PROPOSED, REFUND, lookup, refund
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from shop import payments
 
 from pytest_loopgrid import call
@@ -234,6 +235,7 @@ class Method(Enum):
 class Line(BaseModel):
     sku: str
     count: int = 1
+    price: Decimal = Decimal(0)
 
 
 def credit_tool(calls):
@@ -257,6 +259,10 @@ def credit_tool(calls):
     ("proposed", "asked"),
     [
         ({"amount": 25}, {"amount": "25.00"}),
+        ({"amount": Decimal(25)}, {"amount": "25.00"}),
+        ({"amount": Decimal("25.00")}, {"amount": 25}),
+        ({"amount": Decimal("1E+2")}, {"amount": 100}),
+        ({"amount": 25, "line": {"sku": "x", "price": 2}}, {"amount": 25, "line": {"sku": "x", "price": "2.0"}}),
         ({"amount": Decimal("19.90")}, {"amount": 19.9}),
         ({"amount": 25, "rate": 2}, {"amount": 25, "rate": 2}),
         ({"amount": 25, "method": Method.CASH}, {"amount": 25, "method": "cash"}),
@@ -290,6 +296,34 @@ def test_an_argument_that_was_not_proposed_is_denied(desk, proposed, asked, reas
     desk.open(proposed_action={"tool": "credit", "arguments": proposed})
     assert_denied(desk, reason, call("credit", **asked), tools=[credit_tool(calls)])
     assert not calls
+
+
+@pytest.mark.parametrize(
+    ("kind", "proposed", "asked", "runs"),
+    [
+        (SecretStr, "111", "111", True),
+        (SecretStr, "111", "999", False),
+        (SecretStr, SecretStr("111"), "999", False),
+        (Iterable[str], ["A1"], ["B2"], False),
+        (dict, {"all": 1}, {"all": True}, False),
+        (int, True, 1, False),
+    ],
+)
+def test_values_that_look_alike_are_told_apart(desk, kind, proposed, asked, runs):
+    calls = []
+
+    def transfer(to: kind | None) -> None:
+        """Transfer the balance."""
+        calls.append(to)
+
+    desk.open(proposed_action={"tool": "transfer", "to": proposed})
+    desk.play(call("transfer", to=asked), tools=[transfer], raises=None if runs else ActionDenied)
+    assert len(calls) == runs
+
+
+def test_a_key_beside_the_arguments_binds_a_default_too(desk):
+    desk.open(proposed_action={"tool": "credit", "cap": 5, "arguments": {"amount": 25}})
+    assert_denied(desk, "wrong_arguments", call("credit", amount=25), tools=[credit_tool([])])
 
 
 def test_a_free_argument_is_the_models_to_choose(desk):

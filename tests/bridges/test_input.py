@@ -67,3 +67,12 @@ def test_a_result_that_is_an_iterator_is_not_consumed():
 
 def test_content_too_large_for_core_is_only_committed_to():
     assert list(committed("result", "x" * MAX_CAPTURED_BYTES, capture=True)) == ["result_commitment"]
+
+
+@pytest.mark.parametrize("spelling", ["other/../{}", "{}?x=1", "{}#", ""])
+def test_a_decision_id_cannot_change_the_route(microsoft_desk, spelling):
+    bridge, decision_id = microsoft_desk.bridge, spelling.format(microsoft_desk.open("blocked"))
+    with pytest.raises(ValueError, match="decision_id must be"):
+        bridge.record_outcome(decision_id, {"status": "failed"})
+    with pytest.raises(ValueError, match="decision_id must be"):
+        bridge.get_decision(decision_id)

@@ -11,6 +11,7 @@ from agent_framework import (
     FunctionTool,
     Message,
     MiddlewareFailure,
+    WorkflowBuilder,
     function_middleware,
     tool,
 )
@@ -286,4 +287,24 @@ SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}, "amount"
 def test_each_kind_of_tool_is_gated_once(desk, make):
     desk.open()
     assert desk.play(call("refund", order="A1", amount=26), REFUND, tools=[make()]).effects == [REFUND]
+    assert (desk.statuses(), desk.denials()) == (["completed"], ["wrong_arguments"])
+
+
+@pytest.mark.parametrize("make", [lambda: tool(refund), lambda: Clerk().refund], ids=["function", "method"])
+def test_a_call_past_the_tools_own_limit_is_no_execution(desk, make):
+    once = make()
+    once.max_invocations = 1
+    desk.open()
+    assert desk.play(call("refund", order="A1", amount=26), REFUND, tools=[once]).effects == [REFUND]
+    desk.open()
+    assert desk.play(REFUND, tools=[once]).effects == []
+    assert not {"tool_requested", "tool_executed"} & set(desk.types())
+
+
+def test_a_workflow_is_gated(desk):
+    first, second = (desk.agent(name=name) for name in ("triage", "refunds"))
+    workflow = WorkflowBuilder(start_executor=first).add_edge(first, second).build()
+    desk.open()
+    turns = "Triaged.", call("refund", order="A1", amount=26), REFUND, "Done."
+    assert run_within(desk, lambda: workflow.run("Refund"), *turns).effects == [REFUND]
     assert (desk.statuses(), desk.denials()) == (["completed"], ["wrong_arguments"])

@@ -4,7 +4,7 @@ import pytest
 from bridges.desks import REFUND, terms
 
 from pytest_loopgrid import call
-from pytest_loopgrid.bridges import ActionDenied, RanButNotRecorded, bridge
+from pytest_loopgrid.bridges import ActionDenied, NotRecorded, RanButNotRecorded, bridge
 
 GATED = "human_approval_required"
 
@@ -126,3 +126,53 @@ def test_a_bridge_forgets_its_oldest_decisions_and_they_stay_closed(desk, monkey
     monkeypatch.setattr(bridge, "MAX_DECISIONS", 2)
     desk.decision, *_ = [desk.open() for _ in range(3)]
     assert desk.play(REFUND, raises=ActionDenied).error.reason == "unknown_decision"
+
+
+def test_a_request_that_was_not_recorded_leaves_the_action_to_the_next_process(desk, refuse):
+    desk.open(idempotency_key="ticket-1")
+    refuse("tool_requested")
+    desk.play(REFUND, raises=NotRecorded)
+    desk.restart()
+    desk.open(idempotency_key="ticket-1")
+    assert desk.play(REFUND).effects == [REFUND]
+
+
+def test_a_call_runs_only_on_a_signed_request_for_its_own_arguments(desk, refuse):
+    desk.open(proposed_action={"tool": "refund", "amount": 25}, free_arguments=["order"])
+    refuse("tool_requested", "lost_reply")
+    desk.play(REFUND, raises=NotRecorded)
+    assert desk.play(call("refund", order="B2", amount=25), raises=ActionDenied).effects == []
+    assert desk.play(REFUND).effects == [REFUND]
+
+
+@pytest.mark.parametrize("verdict", ["auto_allowed", "blocked"])
+def test_a_verdict_from_another_process_counts(desk, verdict):
+    desk.new_bridge().record_policy(desk.open(None), terms(verdict)["policy"])
+    run = desk.play(REFUND, raises=ActionDenied if verdict == "blocked" else None)
+    assert (run.effects, desk.denials()) == (([], ["blocked_by_policy"]) if verdict == "blocked" else ([REFUND], []))
+
+
+@pytest.mark.parametrize("verdict", ["blocked", GATED])
+def test_another_process_cannot_record_a_refused_action_as_a_success(desk, verdict):
+    desk.open(verdict)
+    if verdict == GATED:
+        desk.review(False)
+    with pytest.raises(ActionDenied, match="cannot have succeeded"):
+        desk.new_bridge().record_outcome(desk.decision, {"status": "succeeded"})
+    assert "outcome_observed" not in desk.types()
+
+
+def test_a_write_to_a_decision_that_core_does_not_have_is_not_kept(desk):
+    with pytest.raises(RanButNotRecorded, match="404"):
+        desk.bridge.record_outcome("dec_unknown", {"status": "failed"})
+    desk.bridge.assert_healthy("dec_unknown")
+
+
+def test_decisions_that_never_ran_are_forgotten_though_evidence_waits(desk, monkeypatch):
+    monkeypatch.setattr(bridge, "MAX_DECISIONS", 2)
+    desk.harness.model.script(*["Nothing to do."] * 4)
+    for number in range(4):
+        desk.decision = f"dec_unknown_{number}"
+        with pytest.raises(NotRecorded):
+            desk.work()
+    assert len(desk.bridge._decisions) == 2
