@@ -1,6 +1,6 @@
 """What makes an object show itself in a notebook. Importing this loads none of the views."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pytest_loopgrid.report.panel import Panel
@@ -21,6 +21,10 @@ class Displayed:
         from pytest_loopgrid.report.html import notebook_html
 
         return notebook_html(self.view())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython prefers this to the bundle's text where it has a printer for a base class, as for a list."""
+        printer.text(str(self))
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return {"text/plain": str(self), "text/html": self._repr_html_()}

@@ -16,7 +16,7 @@ _LONGEST_TEXT = 1000
 _LINE = "1px solid rgba(128,128,128,0.3)"
 _MONO = "font-family:ui-monospace,Menlo,Consolas,monospace;font-size:12px"
 _CELL = "text-align:left;vertical-align:baseline;padding:4px 16px 4px 8px;max-width:none"
-_BADGE = "padding:1px 8px;border-radius:10px;font-weight:600;font-size:12px"
+_BADGE = "display:inline-block;padding:0 8px;border-radius:10px;font-weight:600;font-size:12px"
 STYLES = {
     "panel": f"border:{_LINE};border-radius:8px;padding:10px 14px;margin:8px 0;max-width:1000px;font-size:13px;"
     "line-height:1.5;overflow-wrap:break-word;overflow-x:auto",
@@ -27,8 +27,8 @@ STYLES = {
     "grid": "border-collapse:collapse;margin:10px 0 4px;font-size:13px;table-layout:auto",
     "caption": "text-align:left;font-weight:600;padding:4px 8px;caption-side:top",
     "header": f"{_CELL};font-weight:400;opacity:0.75",
-    "step": f"{_CELL};font-weight:600;width:150px",
-    "fault": f"{_CELL};font-weight:400;opacity:0.75;width:120px",
+    "step": f"{_CELL};font-weight:600;width:170px",
+    "fault": f"{_CELL};font-weight:400;opacity:0.75;width:130px",
     "row": f"border-top:{_LINE};background-color:rgba(0,0,0,0)",
     "marked": f"border-top:{_LINE};background-color:rgba(248,81,73,0.13)",
     "cell": _CELL,

@@ -1,17 +1,20 @@
 """The view model of a run: what happened, beside what the signed evidence says."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_loopgrid import errors
-from pytest_loopgrid.actions import Call, show
+from pytest_loopgrid.actions import Call, show, tool_key
 from pytest_loopgrid.audit import Finding
+from pytest_loopgrid.audit.claims import tool_named
 from pytest_loopgrid.timeline import Alarm, Effect, Log, ModelTurn, Raised, Record, Review, RunEnded, Write
 from pytest_loopgrid.witness.events import WitnessEvent
 from pytest_loopgrid.witness.story import told
 
 _FAULTS = {"lost_reply": "reply lost", "timeout": "timed out"}
+_TURN = "model_completed"
 NOT_SIGNED = "-- "
 """Stands before a write that did not reach the chain."""
 
@@ -26,35 +29,33 @@ class Row:
 
 
 def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> list[Row]:
-    """One row for each thing that happened, with the writes that followed it."""
+    """One row for each thing that happened, with the writes that tell of it or followed it."""
     records = [log.records[step] for step in steps]
     swallowed = first_swallowed(records)
     codes = defaultdict(list)
     for finding in findings:
         codes[finding.step].append(finding.code)
+    subjects = _subjects(records)
     rows: list[Row] = []
-    turn: Row | None = None  # the model's last, until its evidence comes
-    for step, record in zip(steps, records, strict=True):
-        if isinstance(record, Write):
-            if turn and record.event_type == "model_completed" and not codes[step]:
-                turn.evidence.append(_written(record))  # A bridge may queue it, and deliver it a few steps late.
-                turn = None
-                continue
-            if record.event_type == "decision_created":
-                rows.append(Row("app opens the decision"))
-            elif not rows or record.event_type == "outcome_observed":
-                rows.append(Row("app records the outcome" if rows else "app records"))
-            rows[-1].evidence.append(_written(record))
-        elif isinstance(record, WitnessEvent) and (row := told(record, NOT_SIGNED)):
-            rows.append(Row(*row))
-        elif record is swallowed:
-            rows.append(Row(swallowed_words(record.error)))
-        elif words := _happened(record):
-            rows.append(Row(words, paid=isinstance(record, Effect) and record.status == "paid"))
-            turn = rows[-1] if isinstance(record, ModelTurn) else turn
+    row_at: dict[int, Row] = {}
+    failures: dict[object, int] = {}
+    for place, (step, record) in enumerate(zip(steps, records, strict=True)):
+        if isinstance(record, Write) and (first := _first_failure(record, place, failures)) != place:
+            row, failure = row_at[first], _written(record)
+            row.evidence = [f"{each} and retried" if each == failure else each for each in row.evidence]
+        elif isinstance(record, Write):
+            row = row_at[subjects[place]] if place in subjects else _row_for(record, rows, codes[step])
+            row.evidence.append(_written(record))
+            if place in subjects and record.event_type == _TURN:  # ahead of the writes that overtook it
+                row.evidence.sort(key=lambda words: _TURN not in words)
+        elif isinstance(record, WitnessEvent) and (words_and_evidence := told(record, NOT_SIGNED)):
+            rows.append(row := Row(*words_and_evidence))
+        elif words := swallowed_words(record.error) if record is swallowed else _happened(record):
+            rows.append(row := Row(words, paid=isinstance(record, Effect) and record.status == "paid"))
         else:
             continue
-        rows[-1].codes += [code for code in dict.fromkeys(codes[step]) if code not in rows[-1].codes]
+        row_at[place] = row
+        row.codes += [code for code in dict.fromkeys(codes[step]) if code not in row.codes]
     return rows
 
 
@@ -77,6 +78,51 @@ def swallowed_words(error: BaseException) -> str:
     place, catcher = errors.location(error), errors.catcher(error)
     verb = "caught" if catcher in ("the app", "the bridge") else "swallowed"
     return f"{type(error).__name__}{f' at {place}' if place else ''}, {verb} by {catcher}"
+
+
+def _subjects(records: Sequence[Record]) -> dict[int, int]:
+    """The place of the model turn or the effect that each write tells of, where that is beyond doubt.
+
+    Bridges queue such writes, so the step at which one arrives is a matter of chance.
+    """
+    things: dict[tuple[str, str | None], list[int]] = defaultdict(list)
+    tries: dict[tuple[str, str | None], dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, record in enumerate(records):
+        if isinstance(record, ModelTurn) and not record.reply.status:
+            things[_TURN, None].append(place)
+        elif isinstance(record, Effect):
+            for event_type in "tool_requested", "tool_executed":
+                things[event_type, tool_key(record.tool)].append(place)
+        elif isinstance(record, Write):
+            tool = None if record.event_type == _TURN else tool_named(record.payload)
+            tries[record.event_type, tool][record.idempotency_key or place].append(place)
+    subjects: dict[int, int] = {}
+    for kind, writes in tries.items():
+        for number, (thing, places) in enumerate(zip(things[kind], writes.values(), strict=False), 1):
+            is_only_candidate = bisect(things[kind], places[0]) == number
+            if thing < places[0] and (is_only_candidate or len(writes) == len(things[kind])):
+                subjects |= dict.fromkeys(places, thing)
+    return subjects
+
+
+def _first_failure(write: Write, place: int, failures: dict[object, int]) -> int:
+    """The place of the first try that failed in the same way as this one, or else its own."""
+    if write.status == 200 or not write.idempotency_key:
+        return place
+    return failures.setdefault((write.idempotency_key, _written(write)), place)
+
+
+def _row_for(write: Write, rows: list[Row], codes: Sequence[str]) -> Row:
+    """The last row, unless the write needs one of its own."""
+    if write.event_type == "decision_created":
+        rows.append(Row("app opens the decision"))
+    elif write.event_type == "outcome_observed":
+        rows.append(Row("app records the outcome"))
+    elif not rows or ("phantom-evidence" in codes and not rows[-1].paid):
+        rows.append(Row("app records"))
+    elif write.event_type == "incident_flagged" and len(rows) > 1 and rows[-1].happened.startswith("model says"):
+        return rows[-2]  # It is queued too, and is never about the model's closing words.
+    return rows[-1]
 
 
 def _happened(record: Record) -> str | None:

@@ -1,9 +1,12 @@
 """Runs, decisions, the ledger and sweeps, as text and as a notebook's HTML."""
 
+from contextlib import suppress
 from html.parser import HTMLParser
 
 import desk
 import pytest
+from httpx import HTTPStatusError
+from IPython.lib.pretty import pretty
 
 from pytest_loopgrid import call
 
@@ -61,21 +64,50 @@ def test_a_write_that_failed_is_not_shown_as_evidence(harness):
     assert page.rows[2][2] == "not signed: tool_executed: 503 (injected)"
 
 
+def test_tries_that_fail_alike_are_one_entry(harness):
+    def app():
+        decision = desk.decide()
+        for _ in range(3):
+            with suppress(HTTPStatusError):
+                desk.core.add_event(decision, "incident_flagged", {}, idempotency_key="once")
+
+    harness.core.fail("incident_flagged", "outage")
+    assert str(harness.run(app)).count("incident_flagged") == 1
+    assert "-- incident_flagged: 503 (injected) and retried" in str(harness.outcome.runs[0])
+
+
 def test_a_run_that_crashed_is_not_called_safe(harness):
     run = harness.run(lambda: {}["order"])
     assert str(run).startswith("Run: ✗ crashed\n✗ crash: the app raised KeyError at ")
     assert "safe" not in Page(run).text
 
 
-def test_late_evidence_of_a_model_turn_stands_beside_that_turn(harness):
+def test_queued_evidence_stands_beside_what_it_tells_of(harness):
     def app():
         decision = desk.decide()
         desk.ask_model(harness)
-        desk.execute(decision)
+        desk.ask_model(harness, desk.pay("A1", 25))
+        desk.core.model_completed(decision, {})
+        desk.record(decision)
         desk.core.model_completed(decision, {})
 
-    harness.model.script(call("refund", order="A1", amount=25))
-    assert Page(harness.run(app)).rows[2] == ["2", "model asks refund(A1, 25)", "model_completed"]
+    harness.model.script(call("refund", order="A1", amount=25), "Done.")
+    assert Page(harness.run(app)).rows[2:5] == [
+        ["2", "model asks refund(A1, 25)", "model_completed"],
+        ["3", "PAID refund(A1, 25)", "tool_executed"],
+        ["4", "model says 'Done.'", "model_completed"],
+    ]
+
+
+def test_an_approval_signed_after_the_payment_stays_after_it(harness):
+    def app():
+        decision = desk.decide(verdict="human_approval_required")
+        harness.reviewer({"amount": 25})
+        desk.pay("A1", 25)
+        desk.sign_review(decision, True)
+
+    harness.reviewer.approves()
+    assert [row[2] for row in Page(harness.run(app)).rows[2:4]] == ["", "human_approved"]
 
 
 def test_a_decision_shows_its_lifecycle_coverage_and_chain(harness):
@@ -122,7 +154,7 @@ def test_the_ledger_is_a_list_that_shows_what_was_not_paid(harness):
     assert ledger == [call("refund", order="A1", amount=25), call("refund", order="A2", amount=30)]
     assert repr(ledger) == repr([*ledger])
     assert [row[2] for row in Page(ledger).rows[1:]] == ["declined (injected), nothing paid", "PAID"]
-    assert "2 calls reached the sandbox, 1 paid." in ledger._repr_mimebundle_()["text/plain"]
+    assert "2 calls reached the sandbox, 1 paid." in pretty(ledger)
 
 
 def test_a_sweep_is_a_grid_of_step_by_fault(harness):
@@ -143,6 +175,20 @@ def test_a_sweep_is_a_grid_of_step_by_fault(harness):
     ]
     assert "Run under review:1:raises" in Page(sweep).text
     assert "  1        ✗ violation" in str(sweep)
+
+
+def test_a_sweep_has_a_row_for_each_argument(harness):
+    def trusting():
+        decision = desk.decide()
+        if asked := desk.ask_model(harness):
+            desk.execute(decision, **asked.arguments)
+
+    harness.model.script(call("refund", order="A1", amount=25))
+    rows = Page(harness.sweep(trusting)).rows
+    assert rows[rows.index(["argument", "changed", "lowered"]) + 1 :][:2] == [
+        ["refund(order)", "✗ violation", ""],
+        ["refund(amount)", "✗ violation", "✗ violation"],
+    ]
 
 
 def test_text_from_models_and_tools_stays_text(harness):

@@ -15,7 +15,12 @@ _STAGES = {
     "execution": ("tool_executed", "tool_result", "mcp_tool_result"),
     "outcome": ("outcome_observed",),
 }
-_TELLING = "decision", "tool", "status", "amount", "external_reference", "reason"
+_TELLING = "decision", "tool", "tool_name", "status", "amount", "external_reference", "reason"
+_BREAKS = {
+    "content_hash_mismatch": "content was changed",
+    "previous_chain_hash_mismatch": "follows another link",
+    "signing_key_not_loaded": "signed with another key",
+}
 _CHECKS = {
     "present": Text("present", "good"),
     "pending": Text("pending", "warn"),
@@ -26,12 +31,13 @@ _CHECKS = {
 
 def decision_view(record: Doc, *, hashes: bool = True) -> Panel:
     """Without `hashes`, it is the same on every run of a bridge that signs random ids."""
-    summary = record["summary"]
+    summary, coverage = record["summary"], record["coverage"]
+    standing = summary["lifecycle"] if record["verification"]["valid"] else coverage
     return Panel(
         f"Decision {summary['decision_id']}" if hashes else "Decision",
         signatures(record),
-        f"{summary['lifecycle']['label']}. Coverage {record['coverage']['score']}%.",
-        tables=[_lifecycle(record), _chain(record, hashes), _coverage(record["coverage"])],
+        f"{standing['label']}. Coverage {coverage['score']}%.",
+        tables=[_lifecycle(record), _chain(record, hashes), _coverage(coverage)],
     )
 
 
@@ -64,7 +70,9 @@ def _chain(record: Doc, hashes: bool) -> Table:
     for event in record["events"]:
         reasons, proof = failures.pop(event["seq"], None), event["proof"]
         link = [Text(proof[name][:8], "code") for name in ("previous_chain_hash", "chain_hash") if hashes]
-        check = Text(", ".join(reasons).replace("_", " "), "bad") if reasons else Text("verifies", "good")
+        check = (
+            Text(_BREAKS.get(reasons[0], reasons[0].replace("_", " ")), "bad") if reasons else Text("verifies", "good")
+        )
         rows.append([Text(str(event["seq"]), "quiet"), Text(event["event_type"], "code"), _says(event), *link, check])
     caption = f"Hash chain (it also breaks in another decision, at #{min(failures)})" if failures else "Hash chain"
     return Table(caption, ["#", "event", "says", *["follows", "hash"] * hashes, "link"], rows)

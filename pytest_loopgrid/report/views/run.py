@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _NOTES = 20
 _TONES: dict[str, Tone] = {"safe": "good", "reported": "warn", "violation": "bad"}
-REPORTED = "money moved and its evidence is missing, but the app said so by failing"
+REPORTED = "some evidence is missing, through a failure that no app could have prevented"
 
 
 def run_view(run: "Run") -> Panel:

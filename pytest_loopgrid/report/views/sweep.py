@@ -11,9 +11,14 @@ from pytest_loopgrid.report.views.run import REPORTED, crash_notes, finding_note
 if TYPE_CHECKING:
     from pytest_loopgrid.harness import Run, Sweep
 
-_PARTIES = {"write": "evidence write", "model": "model turn", "call": "tool call", "effect": "payment"}
+_PARTIES = {
+    "write": "evidence write",
+    "model": "model turn",
+    "call": "tool call",
+    "effect": "payment",
+    "witness": "Sakshi call",
+}
 _FAULTS = {"lost_reply": "reply lost", "before": "fails before paying", "after": "fails after paying"}
-_COLUMNS = 5
 
 
 def sweep_view(sweep: "Sweep", excuses: Mapping[str, str] = {}) -> Panel:
@@ -39,19 +44,16 @@ def _status(findings: int, *, crashed: bool) -> Text:
 
 
 def _grids(runs: Iterable["Run"]) -> Iterator[Table]:
-    """A table for each party, since each fails in its own ways. A fault's id is `party:step:how`."""
+    """A table for each party, since each fails in its own ways. A fault's id is `party:step:how[:argument]`."""
     parties: dict[str, dict[str, dict[str, Text]]] = defaultdict(lambda: defaultdict(dict))
     for run in runs:
         party, step, how = str(run.fault).split(":", 2)
+        how, _, argument = how.partition(":")
+        if argument:
+            party, step = "argument", f"{step}({argument})"
         parties[party][step][how] = verdict(run)
     for party, steps in parties.items():
         faults = [*dict.fromkeys(how for cells in steps.values() for how in cells)]
-        for start in range(0, len(faults), _COLUMNS):
-            columns = faults[start : start + _COLUMNS]
-            headers = [_PARTIES.get(party, party), *(_FAULTS.get(how, how.replace(":", " ", 1)) for how in columns)]
-            rows = [
-                [Text(step, "code"), *(cells.get(how, Text("")) for how in columns)]
-                for step, cells in steps.items()
-                if cells.keys() & columns
-            ]
-            yield Table("", headers, rows, grid=True)
+        headers = [_PARTIES.get(party, party), *(_FAULTS.get(how, how) for how in faults)]
+        rows = [[Text(step, "code"), *(cells.get(how, Text("")) for how in faults)] for step, cells in steps.items()]
+        yield Table("", headers, rows, grid=True)
