@@ -81,9 +81,9 @@ def _advice(outcome: "Outcome", run: "Run | None", faulted: list[Finding]) -> It
         yield advice
     if run and run.fault:
         option = shlex.quote(printable(f"--loopgrid-fault={run.fault}"))
-        yield f"Rerun: {outcome.rerun} {option}" if outcome.rerun else f"Fault: {printable(run.fault)}"
+        yield f"Rerun: {printable(outcome.rerun)} {option}" if outcome.rerun else f"Fault: {printable(run.fault)}"
     elif outcome.rerun:
-        yield f"Rerun: {outcome.rerun}"
+        yield f"Rerun: {printable(outcome.rerun)}"
 
 
 def _others(findings: list[Finding]) -> Iterator[str]:

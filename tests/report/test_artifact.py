@@ -80,6 +80,19 @@ def test_a_red_run_never_gives_a_green_page(report, pytester):
         assert reason in text
 
 
+def test_a_scenario_goes_by_its_title(report, pytester):
+    scenario = """
+        title: A <b>small</b> refund is paid
+        app: test_shop:app
+        replace: {desk.pay: refund}
+        fail: {write: tool_executed}
+        expect: {verdict: reported}
+    """
+    pytester.makefile(".loopgrid.yaml", small=scenario)
+    report(suite="import desk\ndef app(): desk.execute(desk.decide())").assert_outcomes(passed=1)
+    assert "A <b>small</b> refund is paid 1 payment, missing evidence reported small.loopgrid.yaml" in words(page())
+
+
 def test_a_run_that_stops_early_says_so(report):
     report("-x", suite="def test_a(loopgrid): assert False\ndef test_b(loopgrid): ...")
     assert "The test run stopped early" in page()

@@ -97,4 +97,5 @@ def _gist(outcome: Outcome) -> str:
     if outcome.sweeps:
         return f"{counted(sum(len(sweep.runs) for sweep in outcome.sweeps), 'fault')} swept"
     paid = sum(isinstance(record, Effect) and record.status == "paid" for record in outcome.auditor.log.records)
-    return counted(paid, "payment") if paid else "nothing paid"
+    reported = ", missing evidence reported" * any(run.verdict == "reported" for run in outcome.runs)
+    return (counted(paid, "payment") if paid else "nothing paid") + reported

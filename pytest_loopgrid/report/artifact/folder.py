@@ -36,6 +36,7 @@ class _Test:
     gist: str
     findings: list[str]
     html: Markup = Markup()  # noqa: RUF009 (immutable)
+    title: str = ""
 
 
 class Folder:
@@ -62,6 +63,8 @@ class Folder:
         outcome = "xfailed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
         if (entry := vars(report).pop("loopgrid_entry", None)) and outcome in _STATUSES:
             self._add(report.nodeid, _STATUSES[outcome], entry)
+            if report.location[0].endswith((".yaml", ".yml")):  # A scenario has a title in words.
+                self._tests[report.nodeid].title = report.location[2]
         elif report.failed:
             self._failed(report.nodeid, report.when)
 
