@@ -50,7 +50,7 @@ class Outcome:
 
     def explain(self, error: BaseException) -> None:
         """Add what happened to an exception from the test's own body, since the cause often lies there."""
-        if isinstance(error, Exception) and self.auditor.log.records:
+        if isinstance(error, Exception) and error is not self.failure and self.auditor.log.records:
             from pytest_loopgrid.report.failure import background_text
 
             if text := background_text(self):

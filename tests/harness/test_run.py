@@ -1,7 +1,9 @@
 """No test passes for the wrong reason."""
 
 import asyncio
+import gc
 import queue
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -319,3 +321,12 @@ def test_a_daemon_timer_is_cancelled_so_that_it_never_reaches_the_real_function(
     timer.daemon = True
     assert [finding.code for finding in harness.run(timer.start).findings] == ["unscripted"]
     assert timer.finished.is_set()
+
+
+def test_no_garbage_is_collected_while_threads_are_listed(monkeypatch):
+    """On Python 3.11 that can deadlock."""
+    real, collecting = sys._current_frames, []
+    monkeypatch.setattr(sys, "_current_frames", lambda: collecting.append(gc.isenabled()) or real())
+    late_work.busy_threads()
+    assert collecting == [False]
+    assert gc.isenabled()
