@@ -25,6 +25,10 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     return [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
 
 
+def passed_user(error: BaseException) -> bool:
+    return any(is_users(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
 def location(error: BaseException) -> str | None:
     """The user's deepest line, as `file:line`."""
     frames = user_frames(error)

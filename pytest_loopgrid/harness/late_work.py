@@ -1,8 +1,6 @@
 """Wait for what an app leaves running when it returns: queued writes, tool threads, forgotten tasks."""
 
 import asyncio
-import gc
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +10,7 @@ from typing import Any
 from weakref import WeakSet
 
 from pytest_loopgrid import errors
+from pytest_loopgrid.frames import current_frames
 from pytest_loopgrid.patching import patched
 from pytest_loopgrid.timeline import Raised, Timeline
 
@@ -24,7 +23,6 @@ BACKGROUND_PATIENCE = 2.0
 _BEFORE_SKIPPING, _SKIP, _HORIZON = 0.1, 0.25, 120.0
 
 _IDLE_TASKS = {"Queue.get", "Event.wait", "Condition.wait", "Server.serve_forever"}
-_pausing_gc = threading.Lock()
 _running_apps: set[object] = set()
 _endless_jobs: set[object] = set()
 """The code of daemon threads that never finished, such as a heartbeat. The next run does not wait for it again."""
@@ -55,7 +53,7 @@ def recording_thread_errors(timeline: Timeline) -> AbstractContextManager[None]:
 
 
 def busy_threads() -> set[threading.Thread]:
-    frames, own = _frames(), threading.current_thread()
+    frames, own = current_frames(), threading.current_thread()
     others = (each for each in threading.enumerate() if each is not own and each not in _running_apps)
     return {thread for thread in others if thread.ident in frames and not _is_idle(frames[thread.ident])}
 
@@ -87,7 +85,7 @@ def _job(thread: threading.Thread) -> object:
 
 def wait_for_pollers(bystanders: set[threading.Thread], awaited: Callable[[], bool]) -> None:
     """A loop that sleeps between looks at an outbox never seems idle. It gets time only while something is awaited."""
-    frames, deadline = _frames(), time.monotonic() + BACKGROUND_PATIENCE
+    frames, deadline = current_frames(), time.monotonic() + BACKGROUND_PATIENCE
     stacks = (_callers(frames.get(thread.ident or 0)) for thread in bystanders if thread.daemon)
     if any(errors.is_users(frame.f_code.co_filename) for stack in stacks for frame in stack):
         while awaited() and time.monotonic() < deadline:
@@ -137,18 +135,6 @@ async def wait_for_tasks(unrelated: set[asyncio.Task[Any]], also_busy: Callable[
                 return
         elif all(map(_awaits_input, pending())):
             return
-
-
-def _frames() -> dict[int, FrameType]:
-    """Each thread's innermost frame. Python 3.11 deadlocks if a garbage collection starts while it lists them."""
-    with _pausing_gc:
-        was_on = gc.isenabled()
-        gc.disable()
-        try:
-            return sys._current_frames()
-        finally:
-            if was_on:
-                gc.enable()
 
 
 def _pause(waited: float) -> float:

@@ -34,7 +34,8 @@ class Sweep(Displayed):
     def causes(self) -> list[tuple[Finding, Run]]:
         """Each cause's finding, with the ids of all the faults that showed it, and the first run that did."""
         groups: dict[tuple[str, str], list[tuple[Finding, Run]]] = {}
-        for run in self.clean, *self.runs:
+        # An outage fails many writes at once, so any other fault tells the story more simply.
+        for run in self.clean, *sorted(self.runs, key=lambda run: str(run.fault).endswith(":outage")):
             for finding in run.findings:
                 groups.setdefault((finding.code, finding.cause or finding.message), []).append((finding, run))
         causes = [

@@ -33,8 +33,8 @@ def failure_text(outcome: "Outcome") -> str:
         parts.append(_headline(faulted[0]))
     elif not crashed and outcome.sweeps:
         run = outcome.sweeps[-1].clean
-    parts.append(_table(outcome, run, faulted[:1]))
-    parts.append("\n".join(_advice(outcome, run, faulted)))
+    parts.append(table := _table(outcome, run, faulted[:1]))
+    parts.append("\n".join(_advice(outcome, run, faulted, table)))
     parts.append("\n".join(_others(faulted[1:])))
     return "\n\n".join(filter(None, parts))
 
@@ -73,9 +73,9 @@ def _table(outcome: "Outcome", run: "Run | None", findings: list[Finding]) -> st
     return rows_text(rows) if rows else ""
 
 
-def _advice(outcome: "Outcome", run: "Run | None", faulted: list[Finding]) -> Iterator[str]:
+def _advice(outcome: "Outcome", run: "Run | None", faulted: list[Finding], table: str) -> Iterator[str]:
     swallowed = first_swallowed(run.timeline if run else outcome.auditor.log.records)
-    if swallowed:
+    if swallowed and not (swallowed.injected and swallowed_words(swallowed.error) in table):
         yield printable(f"First {swallowed_words(swallowed.error)}: {_message(swallowed.error)}")
     if faulted and (advice := hint(faulted[0], swallowed.error if swallowed else None)):
         yield advice

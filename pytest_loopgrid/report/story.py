@@ -67,11 +67,12 @@ def window(rows: Sequence[Row], size: int) -> range:
 
 
 def first_swallowed(records: Sequence[Record]) -> Raised | None:
-    """The first exception that was stopped on its way up, even if the app raised it again later."""
+    """The first exception that never reached the test, and of those the first to have passed the user's code."""
     endings = [record.error for record in records if isinstance(record, RunEnded)]
     surfaced = {id(each) for error in endings for each in errors.chain(error)}
     raised = (record for record in records if isinstance(record, Raised))
-    return next((each for each in raised if id(each.error) not in surfaced), None)
+    stopped = (each for each in raised if id(each.error) not in surfaced)
+    return min(stopped, key=lambda each: not errors.passed_user(each.error), default=None)
 
 
 def swallowed_words(error: BaseException) -> str:

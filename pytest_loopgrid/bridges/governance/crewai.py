@@ -13,6 +13,7 @@ from crewai import Crew
 from crewai.hooks.dispatch import InterceptionPoint, get_hooks, register
 
 from pytest_loopgrid.bridges.governance import files, reports, runs
+from pytest_loopgrid.frames import current_frames
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ def report_interrupted_runs() -> None:
     """CrewAI tells nobody when a KeyboardInterrupt or SystemExit ends a kickoff, but its frame has left the stack."""
     for kickoff in list(_running.values()):
         if kickoff.thread is not None:
-            top = sys._current_frames().get(kickoff.thread)
+            top = current_frames().get(kickoff.thread)
             if top is None or not any(frame is kickoff.frame for frame, _ in traceback.walk_stack(top)):
                 _end(kickoff, "it was interrupted")
 

@@ -1,0 +1,1 @@
+"""`python -m benchmarks [WORD...]` runs every measure, or those whose name has one of the words."""
