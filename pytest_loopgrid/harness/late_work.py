@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
@@ -23,6 +24,8 @@ BACKGROUND_PATIENCE = 2.0
 _BEFORE_SKIPPING, _SKIP, _HORIZON = 0.1, 0.25, 120.0
 
 _IDLE_TASKS = {"Queue.get", "Event.wait", "Condition.wait", "Server.serve_forever"}
+_workers = ThreadPoolExecutor(256, "loopgrid-worker")
+"""For all runs' `to_thread` calls. Starting and joining a pool for each run would be a twentieth of a test."""
 _running_apps: set[object] = set()
 _endless_jobs: set[object] = set()
 """The code of daemon threads that never finished, such as a heartbeat. The next run does not wait for it again."""
@@ -108,6 +111,9 @@ class OwnLoop(getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)):
         timer: asyncio.TimerHandle = super().call_at(*args, **kwargs)
         self._timers.add(timer)
         return timer
+
+    def run_in_executor(self, executor: Executor | None, *job: Any) -> Any:
+        return super().run_in_executor(executor or self._default_executor or _workers, *job)
 
     def default_exception_handler(self, context: dict[str, Any]) -> None:
         if error := context.get("exception"):

@@ -6,6 +6,7 @@ import site
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from types import FrameType
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +21,7 @@ _NO_TELEMETRY = {
     "CREWAI_TRACING_ENABLED": "false",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
     "CREWAI_TESTING": "true",  # no first-run prompt about traces
+    "FOUNDRY_HOSTING_ENVIRONMENT": "",  # else Agent Framework searches for Azure's SDK each time it builds a client
     "ANONYMIZED_TELEMETRY": "False",  # Chroma
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # else LiteLLM downloads a price list at import
 }
@@ -128,13 +130,18 @@ def _real_value(name: str) -> str | None:
 
 def _dummy_keys(secret: re.Pattern[str]) -> dict[str, str]:
     """A stand-in for each key that is set, and whatever else a model client needs in order to be built."""
-    names = set(os.environ)
+    names = frozenset(os.environ)
     values = dict.fromkeys(_MODEL_KEYS, DUMMY_KEY)
     if names & {"AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_BASE_URL"}:
         del values["OPENAI_API_KEY"]  # Agent Framework would prefer it to the app's Azure settings
     elif "OPENAI_MODEL" not in names:
         values["OPENAI_MODEL"] = "gpt-4o-mini"
-    return values | {name: DUMMY_KEY for name in names if secret.search(name) and os.environ[name]}
+    return values | {name: DUMMY_KEY for name in _matching(secret, names) if os.environ[name]}
+
+
+@lru_cache(maxsize=8)
+def _matching(secret: re.Pattern[str], names: frozenset[str]) -> list[str]:
+    return [*filter(secret.search, names)]
 
 
 def _put(name: str, value: str | None) -> None:

@@ -1,5 +1,6 @@
 """Make the OpenAI SDK's clients cheap to build, free of sign-ins, and frank about the errors that a script injects."""
 
+import os
 from asyncio import sleep
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -51,13 +52,19 @@ def _signed_in(client_class: type, name: str) -> AbstractContextManager[None]:
     return patched(client_class, name, token)
 
 
-def _deferring(client_class: type) -> AbstractContextManager[None]:
-    build = private(client_class, "_init_transport")
+@contextmanager
+def _deferring(client_class: type) -> Iterator[None]:
+    build, find_proxies = private(client_class, "_init_transport"), private(client_class, "_get_proxy_map")
 
     def defer(client: Any, *args: Any, **settings: Any) -> Any:
         return settings.get("transport") or _DeferredTransport(partial(build, client, *args, **settings))
 
-    return patched(client_class, "_init_transport", defer)
+    def proxies(client: Any, proxy: object, *args: Any) -> Any:
+        # httpx would read the whole environment twice to reach the same answer.
+        return {} if proxy is None and os.environ.get("no_proxy") == "*" else find_proxies(client, proxy, *args)
+
+    with patched(client_class, "_init_transport", defer), patched(client_class, "_get_proxy_map", proxies):
+        yield
 
 
 class _DeferredTransport:
