@@ -1,6 +1,7 @@
 """Scenario files as pytest tests."""
 
 from collections.abc import Iterator
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,8 +16,16 @@ if TYPE_CHECKING:
     from pytest_loopgrid.harness import Harness
 
 
-class ScenarioFile(pytest.File):
-    """One test for an app, or one for each installed framework's built-in agent."""
+class ScenarioFile(pytest.Module):
+    """One test for an app, or one for each installed framework's built-in agent.
+
+    It is a module to pytest, since fixtures of that scope need one.
+    """
+
+    def _getobj(self) -> ModuleType:
+        module = ModuleType(self.path.name)
+        module.__file__ = str(self.path)
+        return module
 
     def collect(self) -> Iterator[pytest.Item]:
         try:

@@ -84,13 +84,20 @@ def test_options_settings_and_fixtures_apply_as_to_any_test(pytester, project):
         import pytest
         from pytest_loopgrid import Core
 
+        @pytest.fixture(autouse=True, scope="module")
+        def per_file(request):
+            print("module:", request.module.__name__)
+
+        @pytest.fixture(autouse=True, scope="class")
+        def per_class(): ...
+
         @pytest.fixture(autouse=True)
         def seeded(loopgrid):
             print("seed 7:", loopgrid.core.key_id == Core(7).key_id)
     """)
     result = pytester.runpytest_subprocess("-s", "--loopgrid-fault=effect:refund:after")
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["*seed 7: True", "*1 swept fault*"])
+    result.stdout.fnmatch_lines(["*module: a.loopgrid.yaml", "*seed 7: True", "*1 swept fault*"])
 
 
 def test_tampering_is_skipped_on_a_real_core(pytester, project):
