@@ -1,8 +1,10 @@
 """The reviewer's answers, and the ways in which an app can ask for one."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +69,7 @@ class Reviewer:
         """Answer in place of one of the app's functions, which then returns `approved` or `rejected`."""
 
         def ask(passed: dict[str, Any], defaults: dict[str, Any]) -> object:
-            return approved if self._review([], passed, lambda test: test(*passed.values())) else rejected
+            return approved if self._review([], passed, partial(_call_with, passed)) else rejected
 
         self._undo.enter_context(Target(target).replaced_by(ask))
 
@@ -172,3 +174,12 @@ class Reviewer:
         if not answers.forgiving:
             self._timeline.add(Alarm("unscripted", problem))
         return RuntimeError(problem), False
+
+
+def _call_with(values: dict[str, Any], test: Callable[..., object]) -> object:
+    """By name if the test's parameters have these names, so that their order cannot swap two values."""
+    try:
+        inspect.signature(test).bind(**values)
+    except (TypeError, ValueError):
+        return test(*values.values())
+    return test(**values)

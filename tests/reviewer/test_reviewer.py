@@ -41,12 +41,15 @@ def test_an_unused_answer_fails_the_test():
         harness.reviewer.script(True)
 
 
-def test_it_stands_in_for_the_apps_own_function(harness):
+@pytest.mark.parametrize(
+    "test", [lambda order, amount: amount < 100, lambda amount, order: amount < 100, lambda which, due: due < 100]
+)
+def test_it_stands_in_for_the_apps_own_function(harness, test):
     async def ask(order, amount):
         raise AssertionError
 
     harness.reviewer.replace(ask, approved="go", rejected="stop")
-    harness.reviewer.approves_if(lambda order, amount: amount < 100)
+    harness.reviewer.approves_if(test)
     assert [harness.run(lambda n=n: ask(amount=n, order="A1")).result for n in (25, 250)] == ["go", "stop"]
 
 
