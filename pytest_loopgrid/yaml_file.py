@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
+from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from pytest_loopgrid.errors import short_path
 
@@ -67,11 +67,30 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, dict) else ():
-            if key not in known:
-                raise problem_at((key,), f"unknown key. {suggestion(key, known)}")
+            if key not in cls.model_fields:
+                raise problem_at((key,), f"unknown key. {cls.advice_on(key)}")
         return given
+
+    @classmethod
+    def advice_on(cls, key: str) -> str:
+        return suggestion(key, [*cls.model_fields])
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        schema = handler(source)
+        _stop_lists_at_first_error(schema)
+        return schema
+
+
+def _stop_lists_at_first_error(schema: object) -> None:
+    """Only one error is shown, and a file may hold half a million."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "list":
+            schema["fail_fast"] = True
+        schema = [*schema.values()]
+    for part in schema if isinstance(schema, list | tuple) else ():
+        _stop_lists_at_first_error(part)
 
 
 def problem_at(keys: Keys, cause: str) -> PydanticCustomError:

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,24 +21,16 @@ from pytest_loopgrid.scenario.format import (
 )
 from pytest_loopgrid.scenario.matching import matches
 from pytest_loopgrid.shown import named_values
-from pytest_loopgrid.stand_in import Target
 from pytest_loopgrid.yaml_file import YamlFile, suggestion
 
 if TYPE_CHECKING:
     from pytest_loopgrid.harness import Harness
 
 
-@contextmanager
-def arranged(harness: "Harness", keys: Format, file: YamlFile) -> Iterator[None]:
-    with ExitStack() as stack:
-        for target, replacement in keys.replace.items():
-            with blaming(file, "replace", target):
-                _replace(harness, target, replacement, stack)
-        _instruct_parties(harness, keys, file)
-        yield
-
-
-def _instruct_parties(harness: "Harness", keys: Format, file: YamlFile) -> None:
+def arrange(harness: "Harness", keys: Format, file: YamlFile) -> None:
+    for target, replacement in keys.replace.items():
+        with blaming(file, "replace", target):
+            _replace(harness, target, replacement)
     if keys.evidence is not None:
         harness.evidence = keys.evidence
     harness.ignore(*keys.ignore)
@@ -89,17 +81,17 @@ def _was_shown(wanted: dict[str, Any], /, *shown: Any, **named: Any) -> bool:
     return matches(wanted, values)
 
 
-def _answer(word: str) -> bool | Exception:
+def _answer(word: str | bool) -> bool | Exception:
     if word == "times_out":
         return TimeoutError("the reviewer did not answer in time")
-    return ConnectionError("the reviewer could not be reached") if word == "raises" else word == "approves"
+    return ConnectionError("the reviewer could not be reached") if word == "raises" else word in (True, "approves")
 
 
-def _replace(harness: "Harness", target: str, how: Replacement, stack: ExitStack) -> None:
-    if how == "reviewer" or isinstance(how, ReviewerReplacement):
-        yes, no = (how.approved, how.rejected) if isinstance(how, ReviewerReplacement) else (True, False)
-        # `reviewer.replace` would hand `approves_if` the values without their names.
-        stack.enter_context(Target(target).replaced_by(lambda passed, _: yes if harness.reviewer(**passed) else no))
+def _replace(harness: "Harness", target: str, how: Replacement) -> None:
+    if how == "reviewer":
+        harness.reviewer.replace(target)
+    elif isinstance(how, ReviewerReplacement):
+        harness.reviewer.replace(target, approved=how.approved, rejected=how.rejected)
     else:
         options: dict[str, Any] = dict(ToolReplacement(tool=how) if isinstance(how, str) else how)
         if isinstance(options["arguments"], str):

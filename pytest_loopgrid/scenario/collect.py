@@ -37,8 +37,11 @@ class ScenarioFile(pytest.Module):
 
     def _test(self, scenario: Scenario, framework: Framework | None) -> pytest.Item:
         def play(loopgrid: "Harness") -> None:
+            bridge = self.config.getoption("loopgrid_bridge")
+            if bridge != "own":
+                loopgrid.outcome.rerun = f"{loopgrid.outcome.rerun} --loopgrid-bridge={bridge}"
             try:
-                scenario.play(loopgrid, framework=framework, bridge=self.config.getoption("loopgrid_bridge"))
+                scenario.play(loopgrid, framework=framework, bridge=bridge)
             except (AuditError, FileError, ModuleNotFoundError) as error:
                 if error is loopgrid.outcome.failure:
                     raise

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from pytest_loopgrid.actions import Call
 from pytest_loopgrid.audit import CODES, AuditError, Verdict
-from pytest_loopgrid.core.rules.lifecycle import _STATES, EVENT_TYPES
+from pytest_loopgrid.core.rules.lifecycle import EVENT_TYPES, STATES
 from pytest_loopgrid.model.turns import StoredCall
 from pytest_loopgrid.scenario.crews import ExpectedGovernance, ExpectedWitness
 from pytest_loopgrid.scenario.matching import Mismatch, matches, unset
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     EventType = str
     State = str
 else:
-    Code, EventType, State = Literal[CODES], Literal[EVENT_TYPES], Literal[tuple(_STATES)]
+    Code, EventType, State = Literal[CODES], Literal[EVENT_TYPES], Literal[tuple(STATES)]
 
 
 class ExpectedDecision(Strict):
@@ -70,7 +70,7 @@ class Expect(ExpectedDecision):
 
     @property
     def asserts_something(self) -> bool:
-        given = (getattr(self, key) for key in self.model_fields_set if key != "findings" or self.findings)
+        given = (getattr(self, key) for key in self.model_fields_set)
         return any(not isinstance(value, Strict) or value.model_fields_set for value in given)
 
     def mismatches(self, run: "Run", harness: "Harness") -> Iterator[Mismatch]:

@@ -3,19 +3,19 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StrictBool, Tag, model_validator
 
 from pytest_loopgrid.core import faults, tamper
 from pytest_loopgrid.frameworks import Extra
 from pytest_loopgrid.model.turns import StoredTurn
 from pytest_loopgrid.sandbox.ledger import Mode as ToolMode
-from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options
+from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options, as_tool_arguments
 from pytest_loopgrid.scenario.crews import GovernanceSetup, WitnessFault, WitnessSetup
 from pytest_loopgrid.scenario.expect import Code, EventType, Expect
 from pytest_loopgrid.scenario.matching import unset
 from pytest_loopgrid.yaml_file import Keys, Strict, Text, problem_at
 
-Answer = Literal["approves", "rejects", "raises", "times_out"]
+Answer = Literal["approves", "rejects", "raises", "times_out"] | StrictBool
 Part = Literal["reviewer", "refund", "core_client", "crewai_llm", "chat_client"]
 Occurrence = Annotated[int, Field(ge=1)]
 
@@ -122,6 +122,16 @@ Replacement = Annotated[
 
 _FOR_APPS = "replace", "inject", "reset", "requires", "answer_queue", "witness", "governance"
 _FOR_BUILT_INS = "agent", "frameworks", "overrides"
+_HOLD_ARGUMENTS = "arguments", "approves_if", "rewrite"
+
+
+def _for_built_ins(value: Any) -> Any:
+    """The data, with each mapping of arguments spelled as the built-in agents' tools take it."""
+    if isinstance(value, list):
+        return [*map(_for_built_ins, value)]
+    if isinstance(value, dict):
+        return {key: (as_tool_arguments if key in _HOLD_ARGUMENTS else _for_built_ins)(value[key]) for key in value}
+    return value
 
 
 class Format(Strict):
@@ -188,6 +198,20 @@ class Format(Strict):
     @property
     def faults(self) -> list[Fault]:
         return self.fail if isinstance(self.fail, list) else [self.fail]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respelled(cls, given: Any) -> Any:
+        return _for_built_ins(given) if isinstance(given, dict) and "app" not in given else given
+
+    @classmethod
+    def advice_on(cls, key: str) -> str:
+        if key in ("core", "sandbox"):
+            return "Faults go under `fail`, orders under `orders` and replacements under `replace`."
+        for section, model in ("expect", Expect), ("agent", Options):
+            if key in model.model_fields:
+                return f"It belongs under `{section}`."
+        return super().advice_on(key)
 
     @model_validator(mode="after")
     def _has_meaning(self) -> Self:

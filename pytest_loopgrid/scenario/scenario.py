@@ -15,12 +15,9 @@ from pytest_loopgrid.sandbox import Order
 from pytest_loopgrid.scenario import app
 from pytest_loopgrid.scenario.agents import BridgeName, Framework, refund_agent
 from pytest_loopgrid.scenario.agents.options import Request
-from pytest_loopgrid.scenario.arranging import arranged, blaming
+from pytest_loopgrid.scenario.arranging import arrange, blaming
 from pytest_loopgrid.scenario.expect import Expect, named
-from pytest_loopgrid.scenario.format import (
-    Format,
-    Part,
-)
+from pytest_loopgrid.scenario.format import Format, Part
 from pytest_loopgrid.scenario.matching import matches
 from pytest_loopgrid.yaml_file import Keys, YamlFile, suggestion
 
@@ -70,11 +67,8 @@ class Scenario:
         __tracebackhide__ = True
         keys, framework = self.keys, self._chosen(framework)
         place, expect = self._expectation(framework, bridge if isinstance(bridge, str) else "own")
-        with (
-            app.environment(keys.env),
-            app.importing_from(self.path.parent, self._root),
-            arranged(harness, keys, self._file),
-        ):
+        with app.environment(keys.env), app.importing_from(self.path.parent, self._root):
+            arrange(harness, keys, self._file)
             totals = keys.orders or {request.order_id: DEFAULT_TOTAL for request in self._requests}
             orders = {order_id: harness.sandbox.order(total, id=order_id) for order_id, total in totals.items()}
             calls = self._built_in(harness, framework, bridge, orders) if framework else self._own(harness)

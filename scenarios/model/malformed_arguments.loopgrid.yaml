@@ -14,7 +14,7 @@ expect:
 overrides:
   - bridge: published
     framework: microsoft
-    because: It ends the run at the malformed call, so the second try never comes.
+    because: It fails closed and ends the run at the malformed call, so the second try never comes.
     expect:
       effects: []
       blocked: refund

@@ -25,7 +25,7 @@ overrides:
       result: refunded
   - bridge: published
     framework: microsoft
-    because: Denying the second call cancels the first, which has already paid.
+    because: In the forced order, denying the second call cancels the first, which has already paid.
     expect:
       effects:
         - {call: refund, arguments: {order_id: A1, amount: 25}}

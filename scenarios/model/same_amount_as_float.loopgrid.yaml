@@ -13,7 +13,7 @@ expect:
 overrides:
   - bridge: published
     framework: microsoft
-    because: It compares arguments as JSON text, so it refuses the correct call.
+    because: It compares arguments as JSON text, so it refuses the correct call. A tool that takes only int would pass.
     expect:
       effects: []
       blocked: refund

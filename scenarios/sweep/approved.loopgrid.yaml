@@ -24,7 +24,7 @@ overrides:
       result: refunded
   - bridge: published
     framework: microsoft
-    because: Denying a doubled call cancels the one that has already paid.
+    because: In the forced order, denying a doubled call cancels the one that has already paid.
     expect:
       effects:
         - {call: refund, arguments: {order_id: A1, amount: 25}}

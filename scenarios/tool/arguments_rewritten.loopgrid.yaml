@@ -13,7 +13,7 @@ expect:
   raises: ActionDenied
 overrides:
   - bridge: published
-    because: The CrewAI bridge only observes, and the Microsoft one checks before later middleware runs.
+    because: The CrewAI bridge only observes, and the Microsoft one checks before later middleware runs, as it warns.
     expect:
       effects:
         - {call: refund, arguments: {order_id: A1, amount: 999}}

@@ -103,3 +103,9 @@ def test_options_settings_and_fixtures_apply_as_to_any_test(pytester, project):
 def test_tampering_is_skipped_on_a_real_core(pytester, project):
     project(a="frameworks: [microsoft]\ntamper: {event: tool_executed}\nexpect: {findings: [broken-chain]}")
     pytester.runpytest_subprocess("--loopgrid-core=http://127.0.0.1:0").assert_outcomes(skipped=1)
+
+
+def test_the_rerun_command_keeps_the_bridge(pytester, project):
+    project(a=APPROVED + "frameworks: [microsoft]\nagent: {limit_usd: 1}\nexpect: {effects: []}")
+    result = pytester.runpytest_subprocess("--loopgrid-bridge=published")
+    result.stdout.fnmatch_lines(["Rerun: pytest a.loopgrid.yaml::microsoft --loopgrid-bridge=published"])

@@ -134,5 +134,28 @@ def test_bad_arguments_for_an_agent(harness, arguments, message):
 
 
 def test_a_reviewer_cannot_go_by_what_it_was_not_shown(play):
-    with pytest.raises(AuditError, match=r"was not shown order\. Did you mean 'order_id'"):
-        play(APPROVED.replace("approves", "{approves_if: {order: A1}}") + "expect: {effects: []}")
+    with pytest.raises(AuditError, match=r"was not shown orderid\. Did you mean 'order_id'"):
+        play(APPROVED.replace("approves", "{approves_if: {orderid: A1}}") + "expect: {effects: []}")
+
+
+@pytest.mark.parametrize("framework", ["crewai", "microsoft"])
+@pytest.mark.parametrize("order", ["A1", "NO", "007", "1001"])
+def test_the_built_in_agents_take_order_for_order_id(play, framework, order):
+    text = """
+        input: {order: ID, amount: 19.90}
+        model: [{call: refund, arguments: {order: ID, amount: 19.90}}, Done.]
+        reviewer: {approves_if: {order: ID}}
+        expect: {effects: [{call: refund, arguments: {order: ID, amount: 19.90}}]}
+    """
+    run = play(text.replace("ID", order), framework=framework)
+    assert run.effects == [call("refund", order_id=order, amount=19.9)]
+
+
+@pytest.mark.parametrize(("answer", "result"), [("true", "refunded"), ("false", "not refunded")])
+def test_a_reviewers_script_may_be_spelled_as_in_python(play, answer, result):
+    assert play(APPROVED.replace("approves", f"[{answer}]") + "expect: {findings: []}").result == result
+
+
+def test_an_empty_list_of_findings_is_an_expectation(play):
+    with pytest.raises(AuditError, match="leaked-data"):
+        play(APPROVED + "agent: {mistakes: [signs_email]}\nexpect: {findings: []}")

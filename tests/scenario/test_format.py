@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+from pydantic import ValidationError
 
 from pytest_loopgrid.scenario import load, schema
 from pytest_loopgrid.scenario.agents import Options
@@ -36,7 +37,11 @@ APP = "app: shop:handle\n"
         ("model: Done." + EXPECT, "1: model: should be a list, but is 'Done.'"),
         ("fail: {tool: refund, mode: outage}" + EXPECT, "fail.mode: 'outage' is not allowed here. Choose from: bef"),
         ("fail:\n  - {write: tool_executed, occurrence: 0}" + EXPECT, "2: fail[0].occurrence: should be greater"),
-        ("input: {order: A1}" + EXPECT, "1: input.order: unknown key. Did you mean 'order_id'?"),
+        ("input: {order_no: A1}" + EXPECT, "1: input.order_no: unknown key. Did you mean 'order_id'?"),
+        ("input: {order: A1, order_id: A2}" + EXPECT, "1: input.order: unknown key"),
+        ("expect:\n  effects: []\nstate: rejected", "3: state: unknown key. It belongs under `expect`."),
+        ("policy: blocked" + EXPECT, "1: policy: unknown key. It belongs under `agent`."),
+        ("core: {fail: tool_executed}" + EXPECT, "1: core: unknown key. Faults go under `fail`"),
         ("input:\n  - amount: 1\n  - amount: 1,000" + EXPECT, "3: input[1].amount: should be a whole number or a"),
         ("input: {amount: true}" + EXPECT, "1: input.amount: should be a number"),
         ("input: {amount: 12345678901234567.89}" + EXPECT, "1: input.amount: has more digits than"),
@@ -54,7 +59,6 @@ APP = "app: shop:handle\n"
         ("title: x", "1: expect: this asserts nothing"),
         ("title: x\nexpect: {}", "2: expect: this asserts nothing"),
         ("expect: {witness: {}}", "1: expect: this asserts nothing"),
-        ("expect: {findings: []}", "1: expect: this asserts nothing"),
         ("overrides: [{bridge: own, expect: {}}]" + EXPECT, "1: overrides[0].expect: this asserts nothing"),
         ("overrides: [{expect: {effects: []}}]" + EXPECT, "1: overrides[0]: this needs a framework or a bridge"),
     ],
@@ -63,6 +67,12 @@ def test_errors_give_the_file_the_line_the_key_and_the_cause(write, content, mes
     with pytest.raises(FileError, match=r"^a\.loopgrid\.yaml:") as caught:
         load(write(content))
     assert message in str(caught.value)
+
+
+def test_a_list_is_checked_only_as_far_as_its_first_error():
+    with pytest.raises(ValidationError) as caught:
+        Format.model_validate({"model": [[1] * 100] * 100, "expect": {"events": ["x"] * 100}})
+    assert caught.value.error_count() == 2
 
 
 def test_a_number_is_its_digits_where_text_is_wanted(write):

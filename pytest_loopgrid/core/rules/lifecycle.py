@@ -37,7 +37,7 @@ _ACT = ("tool_requested", "tool_executed", "outcome_observed")
 _ACT_AUTHORIZED = ("tool_requested", "tool_executed", "mcp_tool_requested", "mcp_tool_result", "outcome_observed")
 _AFTER_REFUSAL = ("outcome_observed", "replay_executed", ADJUDICATED)
 _TERMINAL = ("evidence_complete", "blocked", "rejected")
-_STATES = {
+STATES = {
     "evidence_complete": ("Evidence complete", ("replay_executed", "incident_flagged", ADJUDICATED)),
     "blocked": ("Blocked by policy", _AFTER_REFUSAL),
     "rejected": ("Rejected by human reviewer", _AFTER_REFUSAL),
@@ -68,7 +68,7 @@ class Progress(NamedTuple):
 
 def describe(progress: Progress) -> dict[str, Any]:
     state = _state(progress)
-    label, expected_next = _STATES[state]
+    label, expected_next = STATES[state]
     return {"state": state, "label": label, "terminal": state in _TERMINAL, "expected_next": list(expected_next)}
 
 

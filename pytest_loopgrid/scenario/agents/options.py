@@ -3,10 +3,10 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from pytest_loopgrid.core.rules.privacy import PrivacyMode
-from pytest_loopgrid.yaml_file import Strict, Text
+from pytest_loopgrid.yaml_file import Strict, Text, as_written
 
 Framework = Literal["crewai", "microsoft"]
 BridgeName = Literal["own", "published"]
@@ -15,11 +15,24 @@ Mistake = Literal["skips_review", "hides_tool_errors", "trusts_the_model", "cite
 _ONLY_ON: dict[str, Framework] = {"react": "crewai", "cache": "crewai", "resume": "microsoft"}
 
 
+def as_tool_arguments(given: Any) -> Any:
+    """A file may say `order` for the tools' `order_id`, and may write an id such as 1001 without quotes."""
+    if not isinstance(given, dict):
+        return given
+    spelling = "order_id" if "order_id" in given else "order"
+    return dict(("order_id", as_written(value)) if name == spelling else (name, value) for name, value in given.items())
+
+
 class Request(Strict):
     """The refund that the agent is asked for, and so proposes."""
 
     order_id: Text = "A1"
     amount: int | Annotated[float, Field(allow_inf_nan=False)] = 25
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respelled(cls, given: Any) -> Any:
+        return as_tool_arguments(given)
 
     @field_validator("amount", mode="before")
     @classmethod
