@@ -31,6 +31,7 @@ class Governance:
         self._stores: list[Path] = []
         """The app's storage folders, in order of first use."""
         self._tests_own: list[Path] = []
+        self._contents: dict[str, bytes] = {}
 
     @property
     def folder(self) -> Path:
@@ -40,7 +41,7 @@ class Governance:
     @property
     def reports(self) -> list[dict[str, Any]]:
         """The exit reports of all crews as stored, oldest first."""
-        folders = [*(self._root.glob(f"*/{_REPORTS}") if self._root else ()), *self._tests_own]
+        folders = dict.fromkeys([*(self._root.glob(f"*/{_REPORTS}") if self._root else ()), *self._tests_own])
         if not folders:
             return []
         from pytest_loopgrid.bridges.governance import reports
@@ -68,21 +69,48 @@ class Governance:
 
     @contextmanager
     def branch(self) -> Iterator[None]:
-        """Continue on a copy, then return to where things stood."""
+        """Continue, then return to where things stood."""
+        saved = self._saved()
         trunk = dict(vars(self))
         self.overlaps, self.inherited = [*self.overlaps], [*self.inherited]
         self._stores, self._tests_own = [*self._stores], [*self._tests_own]
-        if self._root:
-            self._root = shutil.copytree(
-                self._root, scratch.fresh("governance"), copy_function=_copy, ignore=_live_runs
-            )
         try:
             with _runs_abandoned():
                 yield
         finally:
-            if self._root:
+            if trunk["_root"]:
+                self._restore(saved)
+            elif self._root:
                 shutil.rmtree(self._root, ignore_errors=True)
             vars(self).update(trunk)
+
+    def _files(self) -> set[str]:
+        """The reports and the lists of active crews. The files of a run that is still going are its own."""
+        found: set[str] = set()
+        for store in self._root.iterdir() if self._root else ():
+            found.update(map(str, store.glob(_ACTIVE_CREWS)))
+            if (folder := store / _REPORTS).is_dir():
+                with os.scandir(folder) as entries:
+                    found.update(entry.path for entry in entries if entry.is_file())
+        return found
+
+    def _saved(self) -> dict[str, bytes]:
+        """A report never changes, so it is read once for all the runs of a sweep."""
+        known = self._contents
+        self._contents = {
+            path: known[path] if path in known and not path.endswith(_ACTIVE_CREWS) else Path(path).read_bytes()
+            for path in self._files()
+        }
+        return self._contents
+
+    def _restore(self, saved: dict[str, bytes]) -> None:
+        present = self._files()
+        for path in present.difference(saved):
+            os.unlink(path)
+        for path, content in saved.items():
+            if path not in present or path.endswith(_ACTIVE_CREWS):
+                os.makedirs(os.path.dirname(path), exist_ok=True)
+                Path(path).write_bytes(content)
 
     @contextmanager
     def _intercept_ours(self) -> Iterator[None]:
@@ -176,16 +204,3 @@ def _runs_abandoned() -> Iterator[None]:
 
 def _is_temporary(folder: Path) -> bool:
     return folder.is_absolute() and folder.resolve().is_relative_to(Path(tempfile.gettempdir()).resolve())
-
-
-def _copy(source: str, target: str) -> None:
-    """Reports never change, so branches can share them."""
-    if os.path.dirname(source).endswith(_REPORTS):
-        os.link(source, target)
-    else:
-        shutil.copyfile(source, target)
-
-
-def _live_runs(folder: str, names: list[str]) -> list[str]:
-    """A copy of a run's lock would be free, and the run would count as killed."""
-    return [name for name in names if name == "runs"]

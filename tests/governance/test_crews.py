@@ -1,11 +1,15 @@
 """Governed crews on the real CrewAI. Where the published package has a fault, the harness shows it."""
 
 import asyncio
+import copy
+import shutil
 import threading
+from pathlib import Path
 
 import crewai_governance as published
 import pytest
 from crewai import Agent, Crew, Process, Task
+from crewai.hooks.dispatch import InterceptionPoint, register
 from crewai.project import CrewBase, after_kickoff, agent, before_kickoff, crew, task
 from crewai.tools import tool
 from crews import small_crew
@@ -178,6 +182,32 @@ def test_a_crash_in_a_later_before_hook_is_reported(harness):
     assert [report["error"] for report in harness.governance.reports] == ["ZeroDivisionError: division by zero"]
 
 
+@pytest.mark.parametrize(("place", "completed"), [(0, False), (1, True)], ids=["earlier", "later"])
+@pytest.mark.parametrize("how", ["kickoff", "akickoff"])
+def test_a_crash_in_another_after_hook_leaves_one_report(place, completed, how, harness):
+    harness.model.script("Refund paid.")
+    crew = governed(ours)
+    crew.after_kickoff_callbacks.insert(place, lambda result: 1 / 0)
+    hooks = [*crew.after_kickoff_callbacks]
+    harness.run(getattr(crew, how), raises=ZeroDivisionError)
+    [report] = harness.governance.reports
+    assert (report["rawOutput"], report["mandateCompleted"]) == ("Refund paid.", completed)
+    assert crew.after_kickoff_callbacks == hooks
+
+
+def test_a_crew_that_is_saved_as_it_ends_keeps_its_after_hooks(loopgrid):
+    loopgrid.model.script("Done.")
+    crew, saved = governed(ours), []
+    crew.after_kickoff_callbacks.append(copy.copy)
+
+    def save(context):
+        saved.append(crew.model_dump(mode="json", include={"after_kickoff_callbacks"}))
+
+    crew.before_kickoff_callbacks.append(lambda inputs: register(InterceptionPoint.EXECUTION_END, save) or inputs)
+    crew.kickoff()
+    assert saved[0]["after_kickoff_callbacks"][-1] == "copy.copy"
+
+
 def test_an_interrupted_run_is_reported_at_the_next_kickoff(harness):
     def interrupt(output):
         raise KeyboardInterrupt
@@ -259,3 +289,45 @@ def test_each_run_of_a_sweep_starts_from_the_same_reports(hooks, loopgrid):
     assert len(seen) > 2
     assert set(seen) == {1}
     assert (len(loopgrid.governance.reports), loopgrid.governance.inherited) == (1, [])
+
+
+@both
+def test_each_run_of_a_sweep_sees_the_crews_that_were_running_before_it(hooks, loopgrid):
+    hooks.governance_before_kickoff("survey_crew", MANDATE)({})
+    loopgrid.model.script("Done.")
+    seen = []
+
+    def app():
+        try:
+            governed(hooks).kickoff()
+        finally:
+            seen.append([overlap["crewName"] for overlap in loopgrid.governance.overlaps])
+
+    loopgrid.sweep(app)
+    assert len(seen) > 2
+    assert all(names == ["survey_crew"] for names in seen)
+
+
+def test_reports_that_a_run_of_a_sweep_deletes_come_back(loopgrid):
+    report = loopgrid.governance.add_report("research_crew", "Tried arXiv.")
+    for _ in range(2):
+        with loopgrid.governance.branch():
+            shutil.rmtree(ours.GovernanceConfig().exit_reports_path)
+        assert loopgrid.governance.reports == [report]
+
+
+@both
+def test_the_tests_folder_can_be_the_apps_storage_dir(hooks, loopgrid):
+    config = hooks.GovernanceConfig(storage_dir=str(loopgrid.governance.folder))
+    hooks.governance_after_kickoff("research_crew", config)("Done.")
+    assert [report["rawOutput"] for report in loopgrid.governance.reports] == ["Done."]
+
+
+def test_a_sweep_reads_each_earlier_report_once(loopgrid, monkeypatch):
+    loopgrid.governance.add_report("research_crew", "Tried arXiv.")
+    read, real = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or real(path))
+    for _ in range(3):
+        with loopgrid.governance.branch():
+            pass
+    assert len(read) == 1

@@ -4,6 +4,7 @@ import asyncio
 import sys
 import threading
 import traceback
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
@@ -111,9 +112,47 @@ def _before_model(context: Any) -> None:
 
 def _on_end(context: Any) -> None:
     kickoff = _running.get(id(context.crew)) or _take_announced(context)  # the latter if a later hook raised
-    if kickoff:
-        error = context.error
-        _end(kickoff, f"{type(error).__name__}: {error}" if context.status == "failed" else None)
+    if kickoff is None:
+        return
+    if context.status == "failed":
+        _end(kickoff, _cause(context.error))
+        return
+    if kickoff.run and kickoff.run.is_open and context.crew.after_kickoff_callbacks:
+        _watch_after_hooks(context.crew, kickoff.run, context.output.tasks_output)
+    _end(kickoff, None)
+
+
+def _watch_after_hooks(crew: Any, run: runs.Run, finished: list[Any]) -> None:
+    """CrewAI calls them next, and no hook hears if one raises before ours has written the report."""
+    hooks = crew.after_kickoff_callbacks
+
+    def call_each(result: Any) -> Any:
+        crew.after_kickoff_callbacks = hooks
+        try:
+            for hook in hooks:
+                result = hook(result)
+        except BaseException as error:
+            if not run.is_reported:
+                reports.add(run.store, run.crew, reports.of_crash(_cause(error), finished))
+            raise
+        return result
+
+    crew.after_kickoff_callbacks = _CalledAs(call_each, hooks)
+
+
+class _CalledAs(list[Any]):
+    """Hooks that a loop sees as one function. A checkpoint that is saved meanwhile still sees each of them."""
+
+    def __init__(self, function: Callable[[Any], Any], hooks: list[Any]) -> None:
+        super().__init__(hooks)
+        self._function = function
+
+    def __iter__(self) -> Iterator[Any]:
+        yield self._function
+
+
+def _cause(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def _end(kickoff: _Kickoff, crash: str | None) -> None:

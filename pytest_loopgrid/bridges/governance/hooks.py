@@ -56,8 +56,9 @@ def governance_after_kickoff(crew_name: str, config: GovernanceConfig | None = N
             store = run.store
             with files.advisory("unregister", crew_name):
                 run.release()
-        with files.advisory("write the exit report of", crew_name), files.locked(store):
-            reports.write(store.reports, crew_name, reports.of_result(result))
+        reports.add(store, crew_name, reports.of_result(result))
+        if run:
+            run.is_reported = True
         return result
 
     return hook

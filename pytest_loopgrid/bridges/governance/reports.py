@@ -12,6 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from pytest_loopgrid.bridges.governance import files
+from pytest_loopgrid.bridges.governance.config import Store
 
 Report = dict[str, Any]
 
@@ -35,6 +36,11 @@ def of_crash(cause: str, finished_tasks: Iterable[Any] = ()) -> Report:
     tasks = [_of_task(output) for output in finished_tasks]
     last_output = tasks[-1]["raw"] if tasks else ""
     return {"rawOutput": last_output, "tasksOutput": tasks, "tokenUsage": {}, "mandateCompleted": False, "error": cause}
+
+
+def add(store: Store, crew: str, outcome: Report) -> None:
+    with files.advisory("write the exit report of", crew), files.locked(store):
+        write(store.reports, crew, outcome)
 
 
 def write(folder: Path, crew: str, outcome: Report) -> Report:

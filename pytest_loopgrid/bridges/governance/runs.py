@@ -31,6 +31,7 @@ class Run:
         self.crew, self.store = crew, store
         self.is_followed = False
         """Whether CrewAI will tell us how it ends."""
+        self.is_reported = False
         run_id = uuid.uuid4().hex
         entry = {"crewName": crew, "mandate": mandate, "startedAt": datetime.now(UTC).isoformat(), "runId": run_id}
         self._file = store.runs / f"{run_id}.json"
