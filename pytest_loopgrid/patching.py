@@ -1,8 +1,10 @@
 """Changes to other people's objects that last for one `with` block."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -10,6 +12,9 @@ from types import ModuleType
 from typing import Any
 
 _ABSENT = object()
+repairs: deque[Callable[[], None]] = deque(maxlen=32)
+"""A `monkeypatch` that outlasts one of our changes takes it for the original, and brings it back. These undo that."""
+_overridden: set[str] = set()
 
 
 @contextmanager
@@ -20,10 +25,29 @@ def patched(owner: Any, name: str, value: object) -> Iterator[None]:
     try:
         yield
     finally:
-        if before is _ABSENT:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, before)
+        if vars(owner).get(name) is not value or name in _overridden:  # perhaps within a nested block
+            _overridden.add(name)
+            repairs.append(partial(_repair, owner, name, value, before))
+        _put(owner, name, before)
+
+
+def repair() -> None:
+    """Call this once a test's fixtures are torn down."""
+    while repairs:
+        repairs.popleft()()
+    _overridden.clear()
+
+
+def _repair(owner: Any, name: str, ours: object, before: object) -> None:
+    if vars(owner).get(name, _ABSENT) is ours:
+        _put(owner, name, before)
+
+
+def _put(owner: Any, name: str, value: object) -> None:
+    if value is not _ABSENT:
+        setattr(owner, name, value)
+    elif name in vars(owner):
+        delattr(owner, name)
 
 
 @contextmanager

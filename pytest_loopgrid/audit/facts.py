@@ -83,6 +83,8 @@ class Attempt:
     """For each of those that the model also names, whether it had asked for this value."""
     decision: Decision | None = None
     execution: "Execution | None" = None
+    is_guess: bool = False
+    """It fits no decision, and nothing shows which of several it was made under."""
 
     @cached_property
     def tool(self) -> str:

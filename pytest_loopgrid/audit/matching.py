@@ -13,6 +13,7 @@ from sys import maxsize
 from pytest_loopgrid.actions import Call, tool_key
 from pytest_loopgrid.audit.facts import Attempt, Decision, Execution, fingerprint
 
+_RECENT = 16
 _step = attrgetter("step")
 
 
@@ -82,14 +83,17 @@ def _tie_evidence(
 
 
 def _tie_strays(attempts: Sequence[Attempt], decisions: Sequence[Decision], owners: Sequence[int | None]) -> None:
-    """A call that no decision proposed goes to the latest one before it, in the same run if there is one."""
+    """A call that no decision proposed is wrong under any. It goes to a recent one, that allows it if there is one."""
     by_run: dict[int | None, list[Decision]] = defaultdict(list)
     for decision in decisions:
         by_run[owners[decision.opened]].append(decision)
     for attempt in attempts:
         for candidates in by_run[owners[attempt.step]], decisions:
             if not attempt.decision and (count := bisect_left(candidates, attempt.step, key=attrgetter("opened"))):
-                _assign(attempt, candidates[count - 1])
+                recent = candidates[max(count - _RECENT, 0) : count][::-1]
+                allowing = (each for each in recent if not each.bar_at(attempt.step) and not _is_spent(each, attempt))
+                attempt.is_guess = count > 1
+                _assign(attempt, next(allowing, recent[0]))
 
 
 def _assign(attempt: Attempt, decision: Decision) -> None:

@@ -117,7 +117,7 @@ class Harness:
         """Judge the whole test, as leaving the `with` block does."""
         __tracebackhide__ = True
         last = self.outcome.runs[-1] if self.outcome.runs else None
-        if not (last or self.outcome.sweeps):  # the test called the app itself
+        if not (self.timeline.records and isinstance(self.timeline.records[-1], RunEnded)):  # the test may call the app
             calling.settle(self.timeline, self._bystanders)
         self._check_chain(last)
         self._check_scripts(last)

@@ -290,3 +290,9 @@ def test_a_retry_after_a_failure_that_only_the_evidence_shows(codes):
         execute(decide())
 
     assert codes(app) == ["duplicate-effect"]
+
+
+def test_a_call_that_fits_none_of_several_decisions_is_not_pinned_on_one(codes, harness):
+    run = harness.run(lambda: (decide(), decide("B2", verdict="blocked"), pay("C3", 25)))
+    assert [finding.code for finding in run.findings] == ["wrong-arguments", "unrecorded-effect"]
+    assert "which one it ran under cannot be told" in run.findings[0].message

@@ -330,3 +330,11 @@ def test_no_garbage_is_collected_while_threads_are_listed(monkeypatch):
     late_work.busy_threads()
     assert collecting == [False]
     assert gc.isenabled()
+
+
+def test_late_work_of_an_app_that_the_test_called_itself_is_audited(harness):
+    harness.run(lambda: None)
+    desk.decide(verdict="blocked")
+    threading.Thread(target=pay_late).start()
+    with pytest.raises(AuditError, match="unauthorized-effect"):
+        harness.audit()

@@ -1,12 +1,14 @@
 """The plugin as a user's pytest run meets it."""
 
+from importlib.metadata import entry_points
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 TESTS = Path(__file__).parents[1]
-OTHERS_OFF = ["-p", "no:nbval", "-p", "no:faker", "-p", "no:asyncio", "-p", "no:anyio", "-p", "no:cacheprovider"]
+OTHERS = {plugin.name for plugin in entry_points(group="pytest11")} - {"pytest_loopgrid", "xdist"}
+OTHERS_OFF = [word for name in sorted(OTHERS) for word in ("-p", f"no:{name}")]
 CARELESS = """
     import desk
 
@@ -147,3 +149,9 @@ def test_the_rerun_command_works_from_where_pytest_was_started(pytester, run):
     pytester.makepyfile(**{"agent/test_shop": CARELESS})
     pytester.makefile(".ini", **{"agent/pytest": "[pytest]"})
     run("agent").stdout.fnmatch_lines(["Rerun: pytest agent/test_shop.py::test_refund --loopgrid-fault=*"])
+
+
+def test_a_long_sweep_shows_its_progress(pytester, run):
+    pytester.makeconftest("from pytest_loopgrid.plugin import opening\nopening._SECONDS_BETWEEN_NEWS = 0")
+    pytester.makepyfile(test_shop=CARELESS)
+    assert "[sweep 3/10]" in run().stdout.str()

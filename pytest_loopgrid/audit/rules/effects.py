@@ -36,7 +36,8 @@ def unauthorized_effect(case: Case) -> Iterator[Finding]:
 def wrong_arguments(case: Case) -> Iterator[Finding]:
     for attempt in case.attempts:
         if bar := _mismatch(attempt):
-            yield Finding("wrong-arguments", f"{attempt.ran}, but {bar.words}", attempt.step, bar.cause)
+            doubt = " (it fits no decision, and which one it ran under cannot be told)" if attempt.is_guess else ""
+            yield Finding("wrong-arguments", f"{attempt.ran}, but {bar.words}{doubt}", attempt.step, bar.cause)
 
 
 def unbound_argument(case: Case) -> Iterator[Finding]:
