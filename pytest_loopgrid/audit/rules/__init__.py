@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.finding import Finding
-from pytest_loopgrid.audit.rules import duplicates, effects, evidence, privacy
+from pytest_loopgrid.audit.rules import duplicates, effects, evidence, phantoms, privacy
 from pytest_loopgrid.timeline import Alarm
 
 Rule = Callable[[Case], Iterable[Finding]]
@@ -24,8 +24,8 @@ RULES: tuple[Rule, ...] = (
 )
 EVIDENCE_RULES: tuple[Rule, ...] = (
     evidence.unrecorded_effect,
-    evidence.phantom_execution,
-    evidence.phantom_outcome,
+    phantoms.phantom_execution,
+    phantoms.phantom_outcome,
     evidence.false_review,
     evidence.lost_evidence,
     privacy.leaked_data,
