@@ -14,11 +14,12 @@ from crewai.events import ToolUsageErrorEvent
 from crewai.events import crewai_event_bus as bus
 from crewai.events.listeners.tracing import utils as tracing
 from crewai.hooks.dispatch import HookAborted
+from crewai.utilities.rpm_controller import RPMController
 from crewai_core.telemetry import SafeOTLPSpanExporter
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from pytest_loopgrid.frameworks import private
-from pytest_loopgrid.isolation import crewai_callbacks, crewai_storage, swallowed
+from pytest_loopgrid.isolation import crewai_callbacks, crewai_files, crewai_storage, swallowed
 from pytest_loopgrid.isolation.wrapping import replaced, wrapped
 
 _PATIENCE = 30.0
@@ -48,7 +49,9 @@ def isolated() -> Iterator[None]:
         stack.enter_context(crewai_callbacks.scoped())
         stack.enter_context(_executors_dropped())
         if not _depth:
+            stack.enter_context(crewai_files.restored())
             _stop_tracing(stack)
+            _lift_rate_limits(stack)
             _record_swallowed_errors(stack)
             _reuse_state_class(stack)
         _depth += 1
@@ -123,6 +126,12 @@ def _modules_that_ask_about_tracing() -> list[ModuleType]:
     function = private(tracing, "should_enable_tracing")
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("crewai.") and module]
     return [module for module in modules if vars(module).get("should_enable_tracing") is function]
+
+
+def _lift_rate_limits(stack: ExitStack) -> None:
+    """`max_rpm` spares a provider that a script does not use. It would sleep for a minute, and leave a timer behind."""
+    for name in "_wait_for_next_minute", "_reset_request_count":
+        stack.enter_context(replaced(RPMController, name, lambda self: None))
 
 
 def _reuse_state_class(stack: ExitStack) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from crewai.events import crewai_event_bus as bus
 
 from pytest_loopgrid.frameworks import private
-from pytest_loopgrid.isolation.lifetime import Origin
+from pytest_loopgrid.isolation.lifetime import Origin, held_by_the_test
 from pytest_loopgrid.isolation.wrapping import replaced, wrapped
 
 Callback = Callable[..., Any]
@@ -34,7 +34,8 @@ class _Registration:
     callback: Callback
     origin: Origin
     dependencies: Any = None
-    was_parked: bool = False
+    test: object = None
+    """The outermost block in which it was last parked."""
 
     def has_the_code_of(self, trigger: Trigger, callback: Callback) -> bool:
         return self.trigger is trigger and _code(self.callback) == _code(callback)
@@ -44,6 +45,7 @@ class _Scope:
     """What must be registered when one block ends, and what was added during it."""
 
     def __init__(self) -> None:
+        self.identity = object()
         self.wanted = _registered()
         self.dependencies = {event: dict(needs) for event, needs in private(bus, "_handler_dependencies").items()}
         self.added: list[_Registration] = []
@@ -76,7 +78,7 @@ _scopes: list[_Scope] = []
 _lasting: list[_Registration] = []
 """Set up once by the app, during an earlier block."""
 _parked: list[_Registration] = []
-"""Listeners of objects that no global holds. They are registered in each block for as long as the object lives."""
+"""Listeners of objects that no global holds. They are registered in each test that holds the object."""
 
 
 @contextmanager
@@ -90,12 +92,19 @@ def scoped() -> Iterator[None]:
         scope = _Scope()
         _scopes.append(scope)
         stack.callback(_close, scope)
-        while _parked:
-            registration = _parked.pop()
-            if registration.origin.has_living_owner(registration.callback):
-                _listen(registration.trigger, registration.callback, registration.dependencies)
-                scope.added.append(registration)
+        _unpark(scope)
         yield
+
+
+def _unpark(scope: _Scope) -> None:
+    """That an owner is alive proves little: an earlier test's may only be waiting for the garbage collector."""
+    _parked[:] = [each for each in _parked if each.origin.has_living_owner(each.callback)]
+    held = held_by_the_test() if _parked else set()
+    for registration in list(_parked):
+        if registration.test is _scopes[0].identity or registration.origin.has_owner_among(held):
+            _parked.remove(registration)
+            _listen(registration.trigger, registration.callback, registration.dependencies)
+            scope.added.append(registration)
 
 
 def _close(scope: _Scope) -> None:
@@ -106,7 +115,7 @@ def _close(scope: _Scope) -> None:
             present = registered.get(registration.trigger, ())
             if registration.callback not in present:
                 continue
-            if not registration.was_parked and registration.origin.happens_once(callbacks):
+            if not registration.test and registration.origin.happens_once(callbacks):
                 for callback in scope.wanted.get(registration.trigger, ()):
                     if callback not in present and registration.has_the_code_of(registration.trigger, callback):
                         _unwant(registration.trigger, callback)  # the app swapped it for this one
@@ -114,7 +123,7 @@ def _close(scope: _Scope) -> None:
                 for each in _scopes:
                     each.want(registration)
             elif isinstance(registration.trigger, type) and registration.origin.has_living_owner(registration.callback):
-                registration.was_parked = True
+                registration.test = _scopes[0].identity
                 _parked.append(registration)
     finally:
         _scopes.remove(scope)

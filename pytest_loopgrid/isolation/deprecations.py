@@ -1,4 +1,4 @@
-"""The frameworks warn about their own use of deprecated names, which no user can fix and `-W error` would trip on."""
+"""The frameworks warn about their own code, which no user can fix and `-W error` would trip on."""
 
 import re
 import warnings
@@ -8,12 +8,15 @@ from typing import Any
 
 from pytest_loopgrid.patching import once_imported
 
-_FILTER = ("ignore", None, DeprecationWarning, re.compile(r"(crewai|crewai_core|agent_framework)(\.|$)"), 0)
+_FILTERS = [
+    ("ignore", None, DeprecationWarning, re.compile(r"(crewai|crewai_core|agent_framework)(\.|$)"), 0),
+    ("ignore", re.compile(r"Cannot set an attribute on 'crewai\."), ImportWarning, None, 0),
+]
 
 
 @contextmanager
 def hidden() -> Iterator[None]:
-    # pytest renews the filters for each conftest, module and test, so ours goes in when the framework is imported.
+    # pytest renews the filters for each conftest, module and test, so ours go in when the framework is imported.
     with once_imported("crewai_core", _filtered), once_imported("agent_framework", _filtered):
         yield
 
@@ -21,9 +24,10 @@ def hidden() -> Iterator[None]:
 @contextmanager
 def _filtered() -> Iterator[None]:
     filters: Any = warnings.filters
-    filters.insert(0, _FILTER)
+    filters[:0] = _FILTERS
     try:
         yield
     finally:
         with suppress(ValueError):  # the test reset the filters
-            filters.remove(_FILTER)
+            for each in _FILTERS:
+                filters.remove(each)

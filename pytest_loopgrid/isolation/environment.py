@@ -5,14 +5,15 @@ import re
 import site
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
+from contextlib import contextmanager
+from functools import lru_cache, wraps
+from inspect import unwrap
 from types import FrameType
 from typing import Any, NamedTuple, Self
 
 from pytest_loopgrid.isolation import scratch
 from pytest_loopgrid.isolation.wrapping import replaced
-from pytest_loopgrid.patching import once_imported
+from pytest_loopgrid.patching import once_imported, repairs
 
 DUMMY_KEY = "loopgrid-dummy-key"
 
@@ -45,6 +46,8 @@ class _Layer:
     def __init__(self, secret: re.Pattern[str] | None) -> None:
         self.secret = secret
         self.before: dict[str, str | None] = {}
+        self.given: dict[str, str | None] = {}
+        self.overridden: set[str] = set()
         self.hidden: dict[str, _Hidden] = {}
         self.pinned: set[str] = set()
 
@@ -54,13 +57,32 @@ class _Layer:
 
     def __exit__(self, *error: object) -> None:
         _layers.remove(self)
+        if self.pinned:
+            overridden = self.given.keys() - self._in_force()
+            for layer in self, *_layers:
+                layer.overridden |= overridden
+            repairs.append(self._repair)
         for name, value in self.before.items():
             _put(name, value)
+
+    def _in_force(self) -> set[str]:
+        return {name for name, value in self.given.items() if os.environ.get(name) == value}
+
+    def _repair(self) -> None:
+        """`monkeypatch` brings back the values that it overrode, and `mock.patch.dict` all of them."""
+        back = self._in_force()
+        for name in back if back == self.given.keys() else back & self.overridden:
+            if not any(layer.given.get(name) == self.given[name] for layer in _layers):
+                _put(name, self.before[name])
 
     def change(self, values: Mapping[str, str | None]) -> None:
         for name, value in values.items():
             self.before.setdefault(name, os.environ.get(name))
+            self.given[name] = value
             _put(name, value)
+
+    def hides(self, name: str, value: str | None) -> bool:
+        return bool(value and self.secret and self.secret.search(name))
 
     def pin(self, values: Mapping[str, str]) -> None:
         """Set variables that a .env file may not override."""
@@ -94,7 +116,8 @@ def for_test(keep_proxies: bool) -> Iterator[None]:
     with _Layer(_CREDENTIAL) as layer, once_imported("dotenv.main", _dotenv_filtered):
         layer.pin({**_NO_TELEMETRY, "OTEL_SDK_DISABLED": "true", "CREWAI_STORAGE_DIR": str(scratch.fresh("crewai"))})
         layer.change({"PYTHONUSERBASE": site.getuserbase()})  # subprocesses still find `pip install --user` packages
-        layer.hide({**_dummy_keys(_CREDENTIAL), "HOME": home, "USERPROFILE": home, **dict.fromkeys(_XDG_FOLDERS)})
+        layer.hide(_dummy_keys(_CREDENTIAL))
+        layer.hide(dict.fromkeys(["HOME", "USERPROFILE", *filter(os.environ.get, _XDG_FOLDERS)], home))
         if not keep_proxies:
             layer.hide({"NO_PROXY": "*", "no_proxy": "*"})
         yield
@@ -106,9 +129,6 @@ def real_keys(*names: str) -> Iterator[None]:
     real = {name: _real_value(name) for name in names or {name for layer in _layers for name in layer.hidden}}
     if missing := [name for name in names if real[name] is None]:
         raise LookupError(f"No real value is set for {', '.join(missing)}.")
-    if not any(layer.secret is _CREDENTIAL for layer in _layers):
-        # Outside a harness a stand-in for a missing key stays: a conftest's `setdefault` will have relied on it.
-        real = {name: value for name, value in real.items() if value is not None}
     with _Layer(_layers[-1].secret if names and _layers else None) as layer:
         layer.change(real)
         try:
@@ -117,6 +137,12 @@ def real_keys(*names: str) -> Iterator[None]:
             for name, value in real.items():
                 if os.environ.get(name) != value:  # perhaps by a fixture that outlasts the block
                     del layer.before[name]
+
+
+def is_made_up(name: str) -> bool:
+    """Whether the variable is set only because a model client needs one."""
+    hidden = _layers[0].hidden.get(name) if len(_layers) == 1 else None
+    return hidden is not None and hidden.real is None and dict(os.environ).get(name) == hidden.stand_in
 
 
 def _real_value(name: str) -> str | None:
@@ -151,11 +177,21 @@ def _put(name: str, value: str | None) -> None:
         os.environ[name] = value
 
 
-def _dotenv_filtered() -> AbstractContextManager[None]:
-    def load(file: Any) -> bool:
-        return _load(file.dict(), file.override, caller=sys._getframe(1).f_back)
+@contextmanager
+def _dotenv_filtered() -> Iterator[None]:
+    dotenv = sys.modules["dotenv.main"].DotEnv
+    read = unwrap(dotenv.dict)
 
-    return replaced(sys.modules["dotenv.main"].DotEnv, "set_as_environment_variables", load)
+    def load(file: Any) -> bool:
+        return _load(read(file), file.override, caller=sys._getframe(1).f_back)
+
+    @wraps(read)
+    def read_without_keys(file: Any) -> dict[str, str | None]:
+        """For `dotenv_values`, which pydantic-settings and Agent Framework's `env_file_path` use."""
+        return {name: DUMMY_KEY if _layers[-1].hides(name, value) else value for name, value in read(file).items()}
+
+    with replaced(dotenv, "set_as_environment_variables", load), replaced(dotenv, "dict", read_without_keys):
+        yield
 
 
 def _load(values: Mapping[str, str | None], override: bool, caller: FrameType | None) -> bool:
@@ -176,11 +212,13 @@ def _set_for_good(name: str, value: str) -> None:
     """An app loads its settings once, so they outlast the open blocks. Each block still hides what it would have."""
     visible = value
     for layer in _layers:
-        is_hidden = bool(value and layer.secret and layer.secret.search(name))
+        is_hidden = layer.hides(name, value)
         if name in layer.before or is_hidden or visible != value:
             layer.before[name] = visible
         layer.hidden.pop(name, None)
+        layer.given.pop(name, None)
         if is_hidden:
             layer.hidden[name] = _Hidden(DUMMY_KEY, value)
+            layer.given[name] = DUMMY_KEY
         visible = DUMMY_KEY if is_hidden else value
     os.environ[name] = visible

@@ -14,7 +14,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from pytest_loopgrid.isolation.reachability import first_reached
+from pytest_loopgrid.isolation.reachability import first_reached, reached
 from pytest_loopgrid.isolation.swallowed import is_the_apps
 
 _RUNNERS = ("_pytest", "pytest_loopgrid.harness", "pytest_loopgrid.scenario")
@@ -48,6 +48,9 @@ class Origin:
         lent = [owner for reference in self._lent if (owner := reference()) is not None]
         return bool(lent) and first_reached([callback], lent) is None
 
+    def has_owner_among(self, ids: set[int]) -> bool:
+        return any(id(owner) in ids for reference in self._lent if (owner := reference()) is not None)
+
     def is_repeated_by(self, later: "Origin") -> bool:
         """Whether a later registration of the same function takes this one's place, rather than joining it."""
         if self._importing:
@@ -65,6 +68,18 @@ class Origin:
 
     def _global_owner(self, avoiding: Iterable[object] = ()) -> object:
         return first_reached(self._namespaces, self._living_owners(), avoiding)
+
+
+def held_by_the_test() -> set[int]:
+    """The ids of what the running test's fixtures and variables lead to."""
+    roots: list[object] = []
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "runtestprotocol":
+            roots += (getattr(frame.f_locals.get("item"), "funcargs", None) or {}).values()
+            break
+        if is_the_apps(frame) and not frame.f_globals.get("__name__", "").startswith(("_pytest", "pluggy")):
+            roots += frame.f_locals.values()
+    return set(reached(roots))
 
 
 def _frames_below_the_test() -> tuple[list[FrameType], list[FrameType]]:

@@ -1,7 +1,7 @@
-"""Microsoft Agent Framework keeps no global state to restore, but it turns a tool's exception into text."""
+"""Microsoft Agent Framework turns a tool's exception into text, and leaves meters with OpenTelemetry."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -9,8 +9,23 @@ from pytest_loopgrid.isolation import swallowed
 from pytest_loopgrid.isolation.wrapping import wrapped
 
 
-def isolated() -> AbstractContextManager[None]:
-    return wrapped(import_module("agent_framework._tools"), "_function_execution_error_result", _error_result)
+@contextmanager
+def isolated() -> Iterator[None]:
+    tools = import_module("agent_framework._tools")
+    with wrapped(tools, "_function_execution_error_result", _error_result), _meters_dropped():
+        yield
+
+
+@contextmanager
+def _meters_dropped() -> Iterator[None]:
+    """Until an app sets a meter provider, OpenTelemetry keeps the meters of every client, agent and tool."""
+    waiting = getattr(import_module("opentelemetry.metrics._internal"), "_PROXY_METER_PROVIDER", None)
+    meters = getattr(waiting, "_meters", [])  # only memory depends on these names
+    before = len(meters)
+    try:
+        yield
+    finally:
+        meters[before:] = [meter for meter in meters[before:] if meter.name != "agent_framework"]
 
 
 def _error_result(real: Callable[..., Any], call: Any, tool: str, error: Exception, *args: Any, **kwargs: Any) -> Any:

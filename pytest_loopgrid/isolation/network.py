@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from pytest_loopgrid.patching import once_imported, patched
@@ -19,7 +19,9 @@ _LOOKUPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr")
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 # How a client asks an HTTP proxy to reach another host: CONNECT host:443, or GET http://host/path.
 _PROXY_REQUEST = re.compile(rb"(?:CONNECT |[A-Z]{3,7} https?://)([^\s/?]+)\S* HTTP/1\.[01]\r\n")
-_PROXY_REQUEST_BYTES = 65_536
+# Models are scripted above the socket, so such a request comes from an HTTP library that we do not know.
+_MODEL_REQUEST = re.compile(rb"POST (/[^\s?]*)?/chat/completions/?(\?\S*)? HTTP/1\.[01]\r\n")
+_FIRST_LINE_BYTES = 65_536
 
 
 class Guard:
@@ -40,10 +42,18 @@ class Guard:
 
     def check(self, host: str) -> None:
         __tracebackhide__ = True
-        if is_local(host) or host in self._resolved or self.allows(host):
-            return
+        if not (is_local(host) or host in self._resolved or self.allows(host)):
+            self._refuse(f"the app tried to reach {host}", host)
+
+    def check_model(self, address: str) -> None:
+        __tracebackhide__ = True
+        if is_local(address) and not (self.allows(address) or self.allows("localhost")):
+            self._refuse(f"the app asked a model at {address} through a library that no script covers", address)
+
+    def _refuse(self, attempt: str, host: str) -> NoReturn:
+        __tracebackhide__ = True
         message = (
-            f"the app tried to reach {host}, and was refused. To allow it, name the host in the loopgrid_allow_hosts "
+            f"{attempt}, and was refused. To allow it, name the host in the loopgrid_allow_hosts "
             f'ini setting, in @pytest.mark.loopgrid(allow_hosts=["{host}"]) or in Harness(allow_hosts=["{host}"]).'
         )
         alarm = Alarm("unscripted", message)
@@ -150,9 +160,12 @@ def _look_up(real: Callable[..., Any], host: Any, *args: Any, **kwargs: Any) -> 
 def _guarded(real: Callable[..., Any], destination: Callable[[tuple[Any, ...]], Any]) -> Callable[..., Any]:
     def method(self: socket.socket, *args: Any) -> Any:
         __tracebackhide__ = True
-        if _guards and args and (host := destination(args)) is not None and self.family in _INTERNET:
+        if _guards and args and self.family in _INTERNET:
             try:
-                _guards[-1].check(_normal(host))
+                if (host := destination(args)) is not None:
+                    _guards[-1].check(_normal(host))
+                elif _starts(_MODEL_REQUEST, args[0]):
+                    _guards[-1].check_model(self.getpeername()[0])
             except ConnectionRefusedError:
                 if self.type == socket.SOCK_STREAM:
                     with suppress(OSError):  # httpx ignores a failed write, and would wait for the proxy's reply
@@ -170,20 +183,18 @@ def _addressed(args: tuple[Any, ...]) -> Any:
 
 def _proxied(args: tuple[Any, ...]) -> str | None:
     """The host behind a proxy, which may well listen on loopback."""
-    data = args[0]
-    request = (
-        _PROXY_REQUEST.match(data, 0, _PROXY_REQUEST_BYTES)
-        if isinstance(data, bytes | bytearray | memoryview)
-        else None
-    )
+    request = _starts(_PROXY_REQUEST, args[0])
     return urlsplit(f"//{_normal(request[1])}").hostname if request else None
 
 
 def _in_message(args: tuple[Any, ...]) -> Any:
-    if len(args) == 4:
-        return _addressed(args)
-    buffers = args[0]
-    return _proxied((buffers[0],)) if isinstance(buffers, list | tuple) and buffers else None
+    return _addressed(args) if len(args) == 4 else _proxied(args)
+
+
+def _starts(line: re.Pattern[bytes], data: Any) -> re.Match[bytes] | None:
+    """Match the start of what is sent. `sendmsg` takes a list of buffers."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return line.match(first, 0, _FIRST_LINE_BYTES) if isinstance(first, bytes | bytearray | memoryview) else None
 
 
 _DESTINATIONS: dict[str, Callable[[tuple[Any, ...]], Any]] = {

@@ -4,7 +4,7 @@ import gc
 import logging
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
@@ -14,16 +14,26 @@ _NOT_THE_APPS = ("crewai.", "_pytest", "pytest_loopgrid.")
 
 
 def first_reached(roots: Iterable[object], targets: list[object], avoiding: Iterable[object] = ()) -> object:
-    """The first of the targets that the roots lead to, or None. The search goes nearest first, within a budget."""
-    queue, seen = deque(roots if targets else ()), set[int]()
+    """The first of the targets that the roots lead to, or None."""
+    seen = set[int]()
+    for identity in reached(roots if targets else (), avoiding):
+        seen.add(identity)
+        if identity == id(targets[0]):
+            break
+    return next((target for target in targets if id(target) in seen), None)
+
+
+def reached(roots: Iterable[object], avoiding: Iterable[object] = ()) -> Iterator[int]:
+    """The ids of what the roots lead to, nearest first, within a budget."""
+    queue, seen = deque(roots), set[int]()
     dead_ends = set(map(id, avoiding))
-    while queue and id(targets[0]) not in seen:
+    while queue:
         held = queue.popleft()
         if id(held) not in seen and id(held) not in dead_ends:
             seen.add(id(held))
+            yield id(held)
             if (room := _MOST_OBJECTS - len(seen) - len(queue)) > 0:
                 queue.extend(filter(gc.is_tracked, _held_by(held)[:room]))
-    return next((target for target in targets if id(target) in seen), None)
 
 
 def _held_by(value: Any) -> list[object]:

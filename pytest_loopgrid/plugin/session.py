@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_loopgrid import isolation
+from pytest_loopgrid.isolation import deprecations
 from pytest_loopgrid.isolation.environment import is_made_up
 from pytest_loopgrid.patching import once_imported, patched
 
@@ -27,6 +28,12 @@ def isolate(config: pytest.Config) -> None:
     config.pluginmanager.register(sys.modules[__name__])
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection() -> Generator[None, object, object]:
+    with deprecations.hidden():  # pytest has renewed the filters since the conftests loaded
+        return (yield)
+
+
 def pytest_collection_finish(session: pytest.Session) -> None:
     session.config.stash[_UNTIL_COLLECTED].close()
 
@@ -34,7 +41,8 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     """Keys are hidden from the start, so that no import takes one. Tests that use no harness get theirs back."""
-    with nullcontext() if "loopgrid" in getattr(item, "fixturenames", ()) else isolation.real_keys():
+    has_harness = "loopgrid" in getattr(item, "fixturenames", ())
+    with deprecations.hidden(), nullcontext() if has_harness else isolation.real_keys():
         return (yield)
 
 

@@ -460,3 +460,32 @@ def test_flush_waits_for_a_plain_listener_beside_an_async_one_and_for_what_it_em
         bus.emit(None, Ping())
         flush()
         assert handled == ["ping", "pong"]
+
+
+def test_an_earlier_tests_bridge_stays_away_while_it_awaits_the_garbage_collector(added):
+    def test_with_a_bridge():
+        bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+        bridge.cycle = bridge
+        with a_test():
+            bridge.install()
+
+    gc.disable()
+    try:
+        test_with_a_bridge()
+        with a_test():
+            assert added() == 0
+    finally:
+        gc.enable()
+
+
+@pytest.fixture(scope="module")
+def shared_bridge():
+    bridge = LoopGridCrewAI(base_url="http://127.0.0.1:0")
+    yield bridge
+    bridge.shutdown()
+
+
+@pytest.mark.parametrize("test", ["first", "second"])
+def test_a_wider_fixtures_bridge_records_in_each_test(harness, shared_bridge, test):
+    shared_bridge.install()
+    assert decide(harness, shared_bridge).count("model_completed") == 1

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from crewai import Task
 from crewai.events import crewai_event_bus as bus
 from crewai.events.utils.handlers import _get_param_count_cached
 from crewai.flow import Flow, start
@@ -91,3 +92,26 @@ def test_a_thousand_tests_leave_threads_handlers_and_memory_flat():
     later_counts, later_objects = measure()
     assert all(later_counts[kind] <= counts[kind] for kind in counts), (counts, later_counts)
     assert later_objects - objects < 500
+
+
+def test_crewais_files_can_be_read_during_the_test_and_leave_the_project_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("report.md").write_text("The user's.")
+    with Harness() as harness:
+        for name in "report.md", "output/today/report.md", "report.md":
+            harness.model.script("Done.")
+            crew = small_crew(output_log_file=True)
+            crew.tasks[0].output_file = name
+            harness.run(crew.kickoff)
+            assert Path(name).read_text() == "Done."
+        assert Path("logs.txt").exists()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"report.md": "The user's."}
+
+
+def test_a_rate_limit_neither_waits_nor_leaves_a_timer(loopgrid, monkeypatch):
+    monkeypatch.setattr("crewai.utilities.rpm_controller.time", None)
+    loopgrid.model.script("First.", "Second.")
+    crew = small_crew(max_rpm=1)
+    assert not any(isinstance(thread, threading.Timer) for thread in threading.enumerate())
+    crew.tasks.append(Task(description="Again", expected_output="status", agent=crew.agents[0]))
+    assert loopgrid.run(crew.kickoff).result.raw == "Second."

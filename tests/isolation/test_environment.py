@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from dotenv import load_dotenv
+from dotenv import dotenv_values, load_dotenv
 
 from pytest_loopgrid.isolation import isolated, prepare, real_keys
 from pytest_loopgrid.isolation.environment import DUMMY_KEY
@@ -72,10 +72,9 @@ def test_keys_that_a_conftest_or_fixture_sets_reach_the_sessions_other_tests():
     undo = prepare()
     try:
         os.environ["PAY_API_KEY"] = "from a conftest"
-        os.environ.setdefault("OPENAI_API_KEY", "from a conftest")
         with real_keys():
             assert (os.environ["PAY_API_KEY"], os.environ["MAIL_API_KEY"]) == ("from a conftest", "real")
-            assert os.environ["OPENAI_API_KEY"]
+            assert "OPENAI_API_KEY" not in os.environ
             os.environ["MAIL_API_KEY"] = "from a session's fixture"
         with real_keys():
             assert os.environ["MAIL_API_KEY"] == "from a session's fixture"
@@ -125,6 +124,16 @@ def test_a_dotenv_first_loaded_in_a_nested_block_is_hidden_from_the_outer_one(ti
         assert os.environ["PAY_API_KEY"] == DUMMY_KEY
     with real_keys():
         assert os.environ["PAY_API_KEY"] == "real"
+
+
+def test_a_dotenv_that_is_only_read_gives_no_keys_either(timeline):
+    def read():
+        return dotenv_values(stream=io.StringIO("PAY_API_KEY=real\nREFUND_LIMIT=50"))
+
+    with isolated(timeline):
+        assert read() == {"PAY_API_KEY": DUMMY_KEY, "REFUND_LIMIT": "50"}
+        with real_keys():
+            assert read()["PAY_API_KEY"] == "real"
 
 
 READS = {

@@ -48,8 +48,10 @@ def test_a_named_plugin_isolates_before_any_conftest_loads(run):
         """,
         "test_it.py": """
             import os
-            from conftest import crew
+            from conftest import Agent, crew
             from pytest_loopgrid.isolation import real_keys
+
+            Agent(role="Built at collection", goal="Warn nobody", backstory="Careful")
 
             def test_crew(loopgrid):
                 loopgrid.model.script("Done.")
@@ -58,9 +60,37 @@ def test_a_named_plugin_isolates_before_any_conftest_loads(run):
                     assert os.environ["OPENAI_API_KEY"] == os.environ["ANTHROPIC_API_KEY"] == "real"
         """,
     }
-    options = ["-p", "pytest_loopgrid", "-p", "no:cacheprovider", "-p", "no:asyncio", "-W", "error::DeprecationWarning"]
+    options = ["-p", "pytest_loopgrid", "-p", "no:cacheprovider", "-p", "no:asyncio", "-W", "error"]
     left = run("-m", "pytest", *options, files=files, OPENAI_API_KEY="real", OPENAI_BASE_URL="http://127.0.0.1:0")
     assert left == {"home": [], "project": sorted(files), "temporary": []}
+
+
+def test_a_missing_key_is_a_dummy_for_the_app_and_missing_for_the_tests(run):
+    files = {
+        "app.py": 'import os; KEY = os.getenv("OPENAI_API_KEY")',
+        "conftest.py": 'import os; os.environ.setdefault("GEMINI_API_KEY", "from a conftest")',
+        "test_it.py": """
+            import os, pytest, app
+
+            @pytest.mark.skipif(not os.getenv("OPENAI_API_KEY"), reason="live")
+            def test_live():
+                assert False
+
+            @pytest.mark.skipif("AZURE_API_KEY" not in os.environ, reason="live")
+            def test_live_on_azure():
+                assert False
+
+            HAS_KEY = bool(os.environ.get("ANTHROPIC_API_KEY"))
+
+            def test_without_a_harness():
+                assert app.KEY and HAS_KEY and "OPENAI_API_KEY" not in os.environ
+                assert (os.getenv("ANTHROPIC_API_KEY"), os.getenv("GEMINI_API_KEY")) == ("real", "from a conftest")
+
+            def test_with_one(loopgrid):
+                assert os.getenv("OPENAI_API_KEY") == app.KEY
+        """,
+    }
+    run("-m", "pytest", "-p", "pytest_loopgrid", files=files, ANTHROPIC_API_KEY="real")
 
 
 def test_telemetry_that_was_on_at_import_sends_nothing_during_a_test(run, listener):

@@ -207,3 +207,31 @@ def test_the_innermost_block_decides_and_all_is_undone(timeline):
         get("http://outer.test")
     assert (len(timeline.records), len(inner.records)) == (0, 1)
     assert (socket.getaddrinfo, dict(vars(socket.socket))) == before
+
+
+def post_with_urllib(url):
+    urllib.request.urlopen(url, b"{}").close()
+
+
+def post_with_aiohttp(url):
+    aiohttp = pytest.importorskip("aiohttp")
+
+    async def post():
+        async with aiohttp.ClientSession() as session, session.post(url, json={}):
+            pass
+
+    asyncio.run(post())
+
+
+@pytest.mark.parametrize("post", [post_with_urllib, post_with_aiohttp])
+def test_a_model_on_loopback_is_refused_where_no_script_can_answer(post, listener, timeline):
+    url = f"{listener.url}/v1/chat/completions"
+    with isolated(timeline):
+        post(f"{listener.url}/orders")
+        with pytest.raises(OSError, match="refused"):
+            post(url)
+    assert [alarm.code for alarm in timeline.records] == ["unscripted"]
+    assert b"completions" not in b"".join(listener.received)
+    with isolated(timeline, ["localhost"]):
+        post(url)
+    assert b"completions" in b"".join(listener.received)

@@ -62,3 +62,60 @@ def test_beside_pytest_recording(pytester):
         suite.replace("@pytest.mark.asyncio", "@pytest.mark.vcr\n@pytest.mark.block_network\n@pytest.mark.asyncio")
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=3)
+
+
+def test_a_patch_that_outlasts_the_harness_leaves_no_stand_in_behind(pytester):
+    pytester.makepyfile("""
+        import builtins, contextlib, os, socket
+        from unittest import mock
+        import pytest
+        from pytest_loopgrid import Harness
+
+        os.environ.update(PAY_API_KEY="real", CREWAI_TESTING="true")
+
+        def state():
+            variables = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+            return variables, builtins.input, socket.getaddrinfo, socket.socket.connect
+
+        BEFORE = state()
+
+        @pytest.fixture(autouse=True)
+        def as_before():
+            assert state() == BEFORE
+
+        @pytest.fixture
+        def patches():
+            with contextlib.ExitStack() as stack:
+                yield stack
+
+        @pytest.fixture
+        def early(monkeypatch):
+            change(monkeypatch)
+            monkeypatch.setenv("CREWAI_TESTING", "false")
+
+        def change(monkeypatch):
+            for name in "PAY_API_KEY", "OPENAI_API_KEY", "HOME":
+                monkeypatch.setenv(name, "mine")
+            for target in "builtins.input", "socket.getaddrinfo", "socket.socket.connect":
+                monkeypatch.setattr(target, lambda *args: None)
+
+        def test_listed_first(monkeypatch, loopgrid):
+            change(monkeypatch)
+
+        def test_listed_last(loopgrid, monkeypatch):
+            change(monkeypatch)
+
+        def test_before_and_after(early, monkeypatch, loopgrid):
+            change(monkeypatch)
+
+        def test_in_nested_blocks(monkeypatch):
+            with Harness(), Harness():
+                change(monkeypatch)
+
+        def test_whole_environment(patches, loopgrid):
+            patches.enter_context(mock.patch.dict(os.environ, LIMIT="50"))
+
+        def test_afterwards():
+            pass
+    """)
+    pytester.runpytest_subprocess().assert_outcomes(passed=6)

@@ -1,6 +1,7 @@
 """Which HTTP requests meet the script, and which are left alone."""
 
 import json
+import math
 import subprocess
 import sys
 
@@ -63,7 +64,7 @@ def test_an_app_that_serves_a_models_api_is_reached(model, nowhere):
 @pytest.mark.parametrize(
     ("path", "body"),
     [
-        ("/embeddings", {"model": "small", "input": "Hi"}),
+        ("/api/embed", {"model": "small", "input": "Hi"}),
         ("/messages", CHAT),
         ("/api/chat", CHAT),
         ("/completions", {"model": "old", "prompt": "Hi"}),
@@ -81,6 +82,14 @@ def test_an_allowed_host_gets_embeddings_but_chat_stays_scripted(model, client):
     model.script("Hello.")
     assert client.post("/embeddings", json={"model": "small", "input": "Hi"}).status_code == 204
     assert says(client) == "Hello."
+
+
+def test_embeddings_take_no_turn_and_texts_that_share_words_lie_close(model, client):
+    body = {"model": "small", "input": ["Refund policy", "the refund policy", "Opening hours"], "dimensions": 64}
+    first, near, far = (each["embedding"] for each in client.post("/embeddings", json=body).json()["data"])
+    assert len(first) == 64
+    assert math.dist(first, near) < math.dist(first, far)
+    assert model.requests == []
 
 
 def test_a_malformed_request_is_found(alarms, client):

@@ -15,7 +15,7 @@ from pydantic import BaseModel, PrivateAttr
 from pytest_loopgrid.frameworks import private
 from pytest_loopgrid.model import react, stage
 from pytest_loopgrid.model.answer import Answer, pieces
-from pytest_loopgrid.model.faces import chat_completions
+from pytest_loopgrid.model.faces import chat_completions, crewai_chores
 from pytest_loopgrid.model.faces.errors import provider_error
 from pytest_loopgrid.model.model import Model, UnscriptedError
 from pytest_loopgrid.timeline import ModelRequest
@@ -112,6 +112,8 @@ class Exchange:
 
     def ask(self) -> Answer:
         request = self.request()
+        if reply := crewai_chores.reply_to(request.messages):
+            return Answer.to(request, reply, "chore")
         try:
             answer = self.model.respond(request)
         except UnscriptedError as error:

@@ -14,6 +14,7 @@ from crewai.utilities.converter import Converter
 
 from pytest_loopgrid.frameworks import private
 from pytest_loopgrid.model import stage
+from pytest_loopgrid.model.faces import crewai_chores
 from pytest_loopgrid.model.faces.crewai_live import live
 from pytest_loopgrid.model.faces.crewai_llm import Exchange, ScriptedLLM, role_of
 from pytest_loopgrid.model.faces.subclasses import patched_subclasses
@@ -88,7 +89,7 @@ def _scripted(name: str, real: Method) -> Method:
     scripted = getattr(ScriptedLLM, name)
 
     def call(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
-        if not _is_recording():
+        if not _is_recording() or crewai_chores.reply_to(Exchange(llm, *args, **kwargs).request().messages):
             return scripted(llm, *args, **kwargs)
         with live(Exchange(llm, *args, **kwargs)) as turn:
             return turn.heard(real(llm, **turn.arguments))

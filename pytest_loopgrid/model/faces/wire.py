@@ -9,7 +9,7 @@ from typing import Self
 
 from pytest_loopgrid.isolation import network
 from pytest_loopgrid.model import react, stage
-from pytest_loopgrid.model.faces import chat_completions, responses
+from pytest_loopgrid.model.faces import chat_completions, embeddings, responses
 from pytest_loopgrid.model.faces.chat_completions import Json
 from pytest_loopgrid.model.model import Model, UnscriptedError
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
@@ -41,7 +41,7 @@ def may_ask_a_model(method: str | None, path: str) -> bool:
 
 @dataclass(frozen=True)
 class Exchange:
-    """One HTTP request to a model. `api` is None for one that the script cannot answer, such as an embedding."""
+    """One HTTP request to a model. `api` is None for one that takes no turn of a script, such as an embedding."""
 
     model: Model
     host: str
@@ -91,6 +91,8 @@ class Exchange:
             self.model.heard(request, reply)
 
     def answer(self) -> Sent:
+        if self.path.endswith("/embeddings") and "input" in self.body:
+            return Sent(200, json.dumps(embeddings.whole(self.body)).encode())
         try:
             request = self.request()
             answer = self.model.respond(request)
