@@ -26,6 +26,7 @@ def tie(attempts: Sequence[Attempt], decisions: Sequence[Decision], owners: Sequ
     others = [each for each in executions if each.claim in ("unknown", "failed")]
 
     # Earliest deadline first, each taking the earliest call that fits, ties as many as can be tied.
+    _tie_evidence(successes, done, _as_authorized_and_answered)
     _tie_evidence(successes, done, _as_authorized)
     _tie_evidence(others, undone, _as_proposed)
     _tie_evidence(others, done, _as_proposed)
@@ -55,6 +56,10 @@ def _as_authorized(execution: Execution, pool: "_Pool") -> Iterable[Attempt]:
     decision = execution.decision
     since = execution.step if decision.authorized is None else decision.authorized
     return pool.matching(Call(execution.tool, decision.proposal.arguments), since, execution.step)
+
+
+def _as_authorized_and_answered(execution: Execution, pool: "_Pool") -> Iterable[Attempt]:
+    return (attempt for attempt in _as_authorized(execution, pool) if not attempt.effect.raised)
 
 
 def _as_proposed(execution: Execution, pool: "_Pool") -> Iterable[Attempt]:

@@ -22,5 +22,5 @@ overrides:
         - {call: refund, arguments: {order_id: A1, amount: 25}}
       state: awaiting_outcome
       events: [decision_created, policy_evaluated, human_approved, tool_executed]
-      findings: [duplicate-effect, unrecorded-effect]
+      findings: [duplicate-effect]
       raises: PaymentError

@@ -296,3 +296,17 @@ def test_a_call_that_fits_none_of_several_decisions_is_not_pinned_on_one(codes, 
     run = harness.run(lambda: (decide(), decide("B2", verdict="blocked"), pay("C3", 25)))
     assert [finding.code for finding in run.findings] == ["wrong-arguments", "unrecorded-effect"]
     assert "which one it ran under cannot be told" in run.findings[0].message
+
+
+def test_a_success_tells_of_the_try_that_returned_and_not_of_the_one_that_raised(codes, harness):
+    harness.sandbox.fail("refund", "after")
+
+    def app():
+        decision = decide()
+        try:
+            pay("A1", 25)
+        except ConnectionError:
+            execute(decision)
+            raise
+
+    assert codes(app) == ["duplicate-effect"]
