@@ -98,10 +98,10 @@ def scoped() -> Iterator[None]:
 
 def _unpark(scope: _Scope) -> None:
     """That an owner is alive proves little: an earlier test's may only be waiting for the garbage collector."""
-    _parked[:] = [each for each in _parked if each.origin.has_living_owner(each.callback)]
+    _parked[:] = [each for each in _parked if each.origin.lent_owner() is not None]
     held = held_by_the_test() if _parked else set()
     for registration in list(_parked):
-        if registration.test is _scopes[0].identity or registration.origin.has_owner_among(held):
+        if registration.test is _scopes[0].identity or id(registration.origin.lent_owner()) in held:
             _parked.remove(registration)
             _listen(registration.trigger, registration.callback, registration.dependencies)
             scope.added.append(registration)

@@ -45,11 +45,11 @@ class Origin:
 
     def has_living_owner(self, callback: object) -> bool:
         """Whether its owner came from the test, perhaps from a session's fixture, and is alive without the callback."""
-        lent = [owner for reference in self._lent if (owner := reference()) is not None]
-        return bool(lent) and first_reached([callback], lent) is None
+        return (owner := self.lent_owner()) is not None and first_reached([callback], [owner]) is None
 
-    def has_owner_among(self, ids: set[int]) -> bool:
-        return any(id(owner) in ids for reference in self._lent if (owner := reference()) is not None)
+    def lent_owner(self) -> object:
+        """The owner that came from the test, while it lives."""
+        return self._lent[0]() if self._lent else None
 
     def is_repeated_by(self, later: "Origin") -> bool:
         """Whether a later registration of the same function takes this one's place, rather than joining it."""
@@ -79,7 +79,7 @@ def held_by_the_test() -> set[int]:
             break
         if is_the_apps(frame) and not frame.f_globals.get("__name__", "").startswith(("_pytest", "pluggy")):
             roots += frame.f_locals.values()
-    return set(reached(roots))
+    return set(reached(root for root in roots if root is not None))
 
 
 def _frames_below_the_test() -> tuple[list[FrameType], list[FrameType]]:

@@ -36,7 +36,7 @@ class StoredError(Strict):
 
 def _kind(value: object) -> str | None:
     if isinstance(value, dict):
-        return "<error>" if "error" in value else "<call>"
+        return "<error>" if value.keys() & {"error", "model_error"} else "<call>"
     return "<text>" if isinstance(value, str) else "<list>" if isinstance(value, list) else None
 
 

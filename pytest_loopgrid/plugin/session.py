@@ -13,12 +13,13 @@ from pytest_loopgrid.isolation import deprecations
 from pytest_loopgrid.isolation.environment import is_made_up
 from pytest_loopgrid.patching import once_imported, patched
 
+_UNDO = pytest.StashKey[ExitStack]()
 _UNTIL_COLLECTED = pytest.StashKey[ExitStack]()
 
 
 def isolate(config: pytest.Config) -> None:
     recording = config.known_args_namespace.loopgrid_record
-    undo = ExitStack()
+    undo = config.stash[_UNDO] = ExitStack()
     config.add_cleanup(undo.close)
     undo.callback(isolation.prepare(hide_keys=not recording))
     collecting = config.stash[_UNTIL_COLLECTED] = undo.enter_context(ExitStack())
@@ -26,6 +27,14 @@ def isolate(config: pytest.Config) -> None:
         collecting.enter_context(_missing_keys_missing_for_tests())
         undo.enter_context(once_imported("crewai", _any_provider))
     config.pluginmanager.register(sys.modules[__name__])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config: pytest.Config) -> None:
+    """Workers inherit this environment and would take its dummies for real keys. They hide the keys themselves."""
+    undo = config.stash[_UNDO]
+    undo.close()
+    undo.callback(isolation.prepare(hide_keys=False))
 
 
 @pytest.hookimpl(wrapper=True)

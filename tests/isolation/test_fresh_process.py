@@ -65,7 +65,8 @@ def test_a_named_plugin_isolates_before_any_conftest_loads(run):
     assert left == {"home": [], "project": sorted(files), "temporary": []}
 
 
-def test_a_missing_key_is_a_dummy_for_the_app_and_missing_for_the_tests(run):
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_missing_key_is_a_dummy_for_the_app_and_missing_for_the_tests(run, workers):
     files = {
         "app.py": 'import os; KEY = os.getenv("OPENAI_API_KEY")',
         "conftest.py": 'import os; os.environ.setdefault("GEMINI_API_KEY", "from a conftest")',
@@ -90,7 +91,7 @@ def test_a_missing_key_is_a_dummy_for_the_app_and_missing_for_the_tests(run):
                 assert os.getenv("OPENAI_API_KEY") == app.KEY
         """,
     }
-    run("-m", "pytest", "-p", "pytest_loopgrid", files=files, ANTHROPIC_API_KEY="real")
+    run("-m", "pytest", "-p", "pytest_loopgrid", "-n", workers, files=files, ANTHROPIC_API_KEY="real")
 
 
 def test_telemetry_that_was_on_at_import_sends_nothing_during_a_test(run, listener):

@@ -250,6 +250,7 @@ def test_a_sweep_asks_the_real_model_only_on_its_clean_run(provider, path, harne
     ("text", "message"),
     [
         ("model:\n- {call: refund, argumnets: {}}", r"script.yaml:2: .*argumnets.*Did you mean 'arguments'"),
+        ("model:\n- {model_error: 500}", "Did you mean 'error'"),
         ("model:\n- Fine.\n- {error: 200}", r"script.yaml:3: .*400"),
         ("model:\n- {call: refund, raw: x, arguments: {a: 1}}", "not both"),
         ("model:\n- true", r"script.yaml:2: .*Put quotes around"),
