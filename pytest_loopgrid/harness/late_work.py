@@ -169,7 +169,7 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
 
 def _awaits_input(task: asyncio.Task[Any]) -> bool:
     coroutine: Any = task.get_coro()
-    while hasattr(coroutine.cr_await, "cr_await"):
+    while hasattr(getattr(coroutine, "cr_await", None), "cr_await"):
         coroutine = coroutine.cr_await
     waiter = getattr(task, "_fut_waiter", None)
-    return coroutine.__qualname__ in _IDLE_TASKS and waiter is not None and not waiter.done()
+    return getattr(coroutine, "__qualname__", "") in _IDLE_TASKS and waiter is not None and not waiter.done()

@@ -338,3 +338,19 @@ def test_late_work_of_an_app_that_the_test_called_itself_is_audited(harness):
     threading.Thread(target=pay_late).start()
     with pytest.raises(AuditError, match="unauthorized-effect"):
         harness.audit()
+
+
+def test_a_stream_that_the_app_abandons_is_no_error(harness):
+    async def words():
+        try:
+            yield "Refunded"
+        finally:
+            await asyncio.sleep(0.02)
+            desk.pay("A1", 25)
+
+    async def app():
+        await anext(words())
+        await asyncio.sleep(0)
+
+    run = harness.run(app)
+    assert (run.error, run.effects) == (None, [REFUND])

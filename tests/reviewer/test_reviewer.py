@@ -128,3 +128,24 @@ def test_it_answers_crewais_human_input(shop):
     shop.model.script("No refund is due.")
     shop.reviewer.script(True)
     assert shop.run(lambda: kickoff(shop, human_input=True)).result.raw == "No refund is due."
+
+
+def test_it_is_shown_what_was_printed_before_the_prompt(harness, capsys):
+    harness.reviewer.approves_if(lambda shown: "25" in shown)
+    print("Refund", 25, sep=": ")
+    assert [input("OK? "), input("OK? ")] == ["y", "n"]
+    assert capsys.readouterr().out == "Refund: 25\n"
+
+
+@pytest.mark.parametrize(("answer", "typed"), [(True, "approved"), (False, "rejected")])
+def test_it_answers_a_flows_request_for_feedback_in_words(harness, answer, typed):
+    from crewai.flow import Flow, human_feedback, start
+
+    class Refunds(Flow):
+        @start()
+        @human_feedback(message="Refund?")
+        def propose(self):
+            return "Refund 25"
+
+    harness.reviewer.script(answer)
+    assert harness.run(lambda: Refunds().kickoff()).result.feedback == typed
