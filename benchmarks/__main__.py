@@ -1,3 +1,4 @@
+import logging
 import sys
 
 from benchmarks import against_llmock, features, targets
@@ -6,6 +7,7 @@ from pytest_loopgrid import isolation
 
 sys.path += [str(ROOT / "tests"), str(ACCEPTANCE)]
 isolation.prepare()
+logging.disable()  # the frameworks log each injected fault
 
 for module in against_llmock, targets, features:
     for name, measure in vars(module).items():

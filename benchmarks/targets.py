@@ -3,6 +3,7 @@
 import statistics
 import tracemalloc
 from functools import partial
+from importlib.metadata import entry_points
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -64,9 +65,11 @@ def measure_reading_again():
 def measure_unused():
     with TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text("def test_it(): pass")
+        others = {plugin.name for plugin in entry_points(group="pytest11")} - {"pytest_loopgrid"}
+        alone = partial(run_pytest, folder, *(f"-pno:{name}" for name in others))
         extra = []
         for _ in range(40):
-            on, off = (once(partial(run_pytest, folder, *flags)) for flags in ([], ["-p", "no:pytest_loopgrid"]))
+            on, off = (once(partial(alone, *flags)) for flags in ([], ["-p", "no:pytest_loopgrid"]))
             extra.append(on - off)
     yield "A pytest run that does not use the plugin", f"{statistics.median(extra) * 1000:+.1f} ms on {ms(off)}"
 

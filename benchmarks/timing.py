@@ -35,6 +35,7 @@ def run_pytest(folder, *arguments, **environment):
     paths = os.pathsep.join(map(str, [ACCEPTANCE, ROOT / "tests"]))
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": paths, "HOME": str(folder)} | environment
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile every plugin afresh
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stdout[-3000:] + done.stderr[-3000:])

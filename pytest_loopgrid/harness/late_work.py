@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakSet
 
 from pytest_loopgrid import errors
-from pytest_loopgrid.frames import current_frames
+from pytest_loopgrid.interpreter import current_frames
 from pytest_loopgrid.patching import patched
 from pytest_loopgrid.timeline import Raised, Timeline
 

@@ -11,6 +11,7 @@ from pytest_loopgrid import errors
 from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.audit import Audit, AuditError, Finding, Terms, Verdict
 from pytest_loopgrid.harness.evidence import Evidence, decisions_in
+from pytest_loopgrid.interpreter import gc_paused
 from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised, Record, Review, Write
 from pytest_loopgrid.witness.events import Sent
@@ -32,7 +33,8 @@ class Auditor:
     def audit(self) -> Audit:
         terms, last = self.terms(), self._last
         if not last or len(last.case.records) != len(self.log.records) or last.case.terms != terms:
-            last = self._last = Audit(self.log, terms)
+            with gc_paused():
+                last = self._last = Audit(self.log, terms)
         return last
 
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from pytest_loopgrid.interpreter import gc_paused
+
 if TYPE_CHECKING:
     from pytest_loopgrid.report.panel import Panel
 
@@ -15,12 +17,14 @@ class Displayed:
     def __str__(self) -> str:
         from pytest_loopgrid.report.text import panel_text
 
-        return panel_text(self.view())
+        with gc_paused():
+            return panel_text(self.view())
 
     def _repr_html_(self) -> str:
         from pytest_loopgrid.report.html import notebook_html
 
-        return notebook_html(self.view())
+        with gc_paused():
+            return notebook_html(self.view())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython prefers this to the bundle's text where it has a printer for a base class, as for a list."""

@@ -229,3 +229,19 @@ def test_a_framework_first_imported_inside_the_harness(module, body):
     pytest.importorskip(module)
     result = subprocess.run([sys.executable, "-c", FIRST_IMPORT % body], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_remembering_type_hints_changes_no_request():
+    transform = pytest.importorskip("openai._utils._transform")
+    from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming as Params
+
+    def request():
+        asked = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
+        messages = iter([*CHAT["messages"], {"role": "assistant", "tool_calls": (asked,)}])
+        return transform.transform({**CHAT, "messages": messages}, Params)
+
+    real, expected = transform.is_union_type, request()
+    with Harness():
+        assert transform.is_union_type is not real
+        assert [request(), request()] == [expected, expected]
+    assert transform.is_union_type is real

@@ -12,6 +12,7 @@ from typing import Any
 from pytest_loopgrid.frameworks import private
 from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.model import stage
+from pytest_loopgrid.model.faces import openai_types
 from pytest_loopgrid.model.faces.wire import INJECTED
 from pytest_loopgrid.patching import patched
 
@@ -33,6 +34,7 @@ def intercepted(openai: ModuleType) -> Iterator[None]:
         _signed_in(openai.AsyncOpenAI, "_refresh_api_key"),
         _signed_in(openai.AzureOpenAI, "_get_azure_ad_token"),
         _signed_in(openai.AsyncAzureOpenAI, "_get_azure_ad_token"),
+        openai_types.remembered(),
         _deferring(openai.DefaultHttpxClient),
         _deferring(openai.DefaultAsyncHttpxClient),
     ):
