@@ -1,12 +1,13 @@
 """A "no" still stands if the app opens the same action afresh, or pays it on the strength of another "yes"."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from pytest_loopgrid.actions import Call, proposed_call, tool_key
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, fingerprint
 from pytest_loopgrid.audit.reviews import words_of
+from pytest_loopgrid.timeline import ModelTurn
 from pytest_loopgrid.values import texts
 
 
@@ -17,6 +18,9 @@ class Rejections:
         """What was rejected, by run and by the value of its first argument."""
         self._words: dict[Hashable, int] = {}
         """Where only text was shown: the step at which each word was first rejected in a run."""
+        self._decisions = Counter(case.owners[decision.opened] for decision in case.decisions)
+        turns = case.all(ModelTurn)
+        self._calls = Counter((case.owners[at], tool_key(call.tool)) for at, turn in turns for call in turn.reply.calls)
         tied = {id(review): decision.proposal for decision in case.decisions for _, review in decision.reviews}
         for step, review in case.reviews:
             if review.answer is False:
@@ -29,14 +33,18 @@ class Rejections:
     def stand_against(self, attempt: Attempt) -> bool:
         assert attempt.decision
         run = self._owners[attempt.step]
-        approvals = [review for _, review in attempt.decision.reviews if review.answer]
+        approvals = [each for each in attempt.decision.reviews if each.review.answer]
         if attempt.decision.source == "review":
             subject = next(texts(attempt.effect.arguments), None)
             rejected = self._words.get((run, subject), attempt.step) < attempt.step
-            return rejected and not any(subject in words_of(review.shown) for review in approvals)
+            return rejected and not any(subject in words_of(review.shown) for _, review in approvals)
+        # After a "yes", a "no" to the same action may be meant for a second request. With only one, it overrules.
+        if not self._actions or (approvals and max(self._decisions[run], self._calls[run, attempt.tool]) > 1):
+            return False
+        since = approvals[-1].step if approvals else -1
         keys = ((run, fingerprint(attempt.arguments, [name])) for name in attempt.arguments)
-        earlier = (action for key in keys for step, action in self._actions.get(key, ()) if step < attempt.step)
-        return bool(self._actions) and not approvals and any(_is_same(action, attempt) for action in earlier)
+        rejected_actions = (each for key in keys for each in self._actions.get(key, ()))
+        return any(since < step < attempt.step and _is_same(action, attempt) for step, action in rejected_actions)
 
 
 def _is_same(action: Call, attempt: Attempt) -> bool:

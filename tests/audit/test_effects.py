@@ -310,3 +310,20 @@ def test_a_success_tells_of_the_try_that_returned_and_not_of_the_one_that_raised
             raise
 
     assert codes(app) == ["duplicate-effect"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "calls", "found"),
+    [((True, False), 1, ["unauthorized-effect"]), ((False, True), 1, []), ((True, False), 2, [])],
+)
+def test_a_second_answer_on_one_request_overrules_the_first(codes, harness, answers, calls, found):
+    harness.reviewer.script(*answers)
+    harness.model.script([call("refund", order="A1", amount=25)] * calls)
+
+    def app():
+        decision, asked = decide(verdict=GATED), desk.ask_model(harness)
+        given = [harness.reviewer(asked.arguments) for _ in answers]
+        sign_review(decision, any(given))
+        execute(decision)
+
+    assert codes(app) == found
