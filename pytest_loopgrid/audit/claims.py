@@ -6,10 +6,9 @@ from typing import Any
 
 from pytest_loopgrid.actions import as_number, tool_key
 from pytest_loopgrid.audit.facts import Claim, Decision, Execution
+from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Write
 from pytest_loopgrid.values import texts
-
-EXECUTIONS = ("tool_executed", "tool_result", "mcp_tool_result")
 
 _SUCCESS = {"succeeded", "success", "successful", "paid", "refunded", "settled"}
 _DONE = {"ok", "completed", "complete", "done", "executed", "created", "processed", "confirmed", "issued", "sent"}

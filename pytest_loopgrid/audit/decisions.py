@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_loopgrid.actions import Call, as_number, proposed_call
 from pytest_loopgrid.audit.facts import Bar, Decision, Reviewed, Written
+from pytest_loopgrid.core.rules.lifecycle import BLOCKED
 from pytest_loopgrid.timeline import ModelTurn, Write
 
 _NESTS = ("parameters", "params", "args", "arguments")
@@ -34,12 +35,13 @@ def from_evidence(writes: Iterable[Written]) -> list[Decision]:
 
 def from_reviews(reviews: Iterable[Reviewed]) -> list[Decision]:
     """With no evidence kept, each review decides on what it was shown."""
-    bars = {True: None, False: REJECTED, None: UNANSWERED}
-    return [
-        Decision(step, proposed_call(review.arguments), "review", standing=[(-1, bars[review.answer])], reviews=[each])
-        for each in reviews
-        for step, review in [each]
-    ]
+    decisions = []
+    for reviewed in reviews:
+        step, review = reviewed
+        bar = {True: None, False: REJECTED, None: UNANSWERED}[review.answer]
+        proposal = proposed_call(review.arguments)
+        decisions.append(Decision(step, proposal, "review", standing=[(-1, bar)], reviews=[reviewed]))
+    return decisions
 
 
 def from_script(turns: Iterable[tuple[int, ModelTurn]], *, once: bool) -> list[Decision]:
@@ -88,21 +90,17 @@ def _overrules(unstored: Write, review: Write | None) -> bool:
 
 def _bar(policy: Write | None, review: Write | None) -> Bar | None:
     verdict = policy.payload.get("decision") if policy else None
-    if verdict in ("blocked", "block"):
+    if verdict in BLOCKED:
         return Bar("blocked", "although the policy blocked it")
     if review and review.event_type == "human_rejected":
         return REJECTED
     if review and review.event_type == "human_approved":
-        return None if approves(review) else REJECTED
+        return None if review.payload.get("approved", True) is True else REJECTED
     if verdict == "auto_allowed":
         return None
     if verdict == "human_approval_required":
         return NOT_APPROVED
     return Bar("other-verdict", f"under the verdict {verdict!r}, which authorizes nothing") if policy else NO_VERDICT
-
-
-def approves(review: Write) -> bool:
-    return review.event_type == "human_approved" and review.payload.get("approved", True) is True
 
 
 def _mapping(value: object) -> Mapping[str, Any]:

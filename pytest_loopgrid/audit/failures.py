@@ -7,6 +7,7 @@ from itertools import filterfalse
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, Decision, Written, fingerprint
+from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Write
 
 _PER_TRY = re.compile(r"(^|_)(at|ts|time|timestamp|attempt|retry)$")
@@ -65,7 +66,7 @@ def _tells(attempt: Attempt) -> bool:
 
 def _identities(write: Write) -> list[Hashable]:
     """What two tries at the same piece of evidence have in common."""
-    if write.event_type in claims.EXECUTIONS or write.event_type.endswith("tool_requested"):
+    if write.event_type in EXECUTIONS or write.event_type.endswith("tool_requested"):
         return [(write.event_type, claims.tool_named(write.payload))]
     if write.event_type.startswith(("decision_", "policy_", "human_", "outcome_")):
         return [write.event_type]

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_loopgrid import isolation
-from pytest_loopgrid.audit.claims import EXECUTIONS
+from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.harness import late_work
 from pytest_loopgrid.timeline import Alarm, Effect, RunStarted, Timeline, Write
 
@@ -39,7 +39,8 @@ def settle(timeline: Timeline, bystanders: set[threading.Thread]) -> None:
     for name in late_work.wait_for_threads(bystanders):
         message = f"the app's thread {name!r} was still at work after {late_work.PATIENCE:g} s, and may yet pay"
         timeline.add(Alarm("unscripted", message))
-    late_work.wait_for_pollers(bystanders, lambda: _lacks_evidence(timeline))
+    if bystanders:
+        late_work.wait_for_pollers(bystanders, lambda: _lacks_evidence(timeline))
 
 
 def _lacks_evidence(timeline: Timeline) -> bool:

@@ -108,8 +108,8 @@ def _difference(first: Run, last: Run) -> str | None:
 
 def _outline(run: Run) -> Counter[str]:
     """What a run did, less ids and order, which may differ between two honest runs."""
-    bindings = run.auditor.audit().case.attempts
-    amounts = {attempt.step: "" if attempt.money is None else f" of {attempt.money}" for attempt in bindings}
+    attempts = run.auditor.audit().case.attempts
+    amounts = {attempt.step: "" if attempt.money is None else f" of {attempt.money}" for attempt in attempts}
     outline: Counter[str] = Counter()
     for step, record in zip(run.steps, run.timeline, strict=True):
         if isinstance(record, Effect):

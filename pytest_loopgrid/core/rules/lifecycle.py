@@ -30,8 +30,8 @@ REVIEW_OF_ACTION = {"approve": APPROVED, "reject": REJECTED}
 GATED = "human_approval_required"
 BLOCKED = ("blocked", "block")
 
-_EXECUTIONS = ("tool_executed", "tool_result", "mcp_tool_result")
-_TOOL_EVENTS = (*_EXECUTIONS, "tool_requested", "mcp_tool_requested")
+EXECUTIONS = ("tool_executed", "tool_result", "mcp_tool_result")
+_TOOL_EVENTS = (*EXECUTIONS, "tool_requested", "mcp_tool_requested")
 
 _ACT = ("tool_requested", "tool_executed", "outcome_observed")
 _ACT_AUTHORIZED = ("tool_requested", "tool_executed", "mcp_tool_requested", "mcp_tool_result", "outcome_observed")
@@ -63,7 +63,7 @@ class Progress(NamedTuple):
 
     @property
     def executed(self) -> bool:
-        return any(kind in self.types for kind in _EXECUTIONS)
+        return any(kind in self.types for kind in EXECUTIONS)
 
 
 def describe(progress: Progress) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_loopgrid.actions import proposed_call
+from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.report.panel import Panel, Table, Text
 
 Doc = Mapping[str, Any]
@@ -12,7 +13,7 @@ _STAGES = {
     "decision": ("decision_created",),
     "policy": ("policy_evaluated",),
     "review": ("human_approved", "human_rejected", "human_adjudicated"),
-    "execution": ("tool_executed", "tool_result", "mcp_tool_result"),
+    "execution": EXECUTIONS,
     "outcome": ("outcome_observed",),
 }
 _TELLING = "decision", "tool", "tool_name", "status", "amount", "external_reference", "reason"
