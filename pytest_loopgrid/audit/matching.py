@@ -1,7 +1,7 @@
 """Tie each call that reached the sandbox to its decision and its execution evidence.
 
 Threads and concurrent runs leave no reliable trace of which decision a call was made under, so this goes by content
-and order alone. The most innocent reading is tried first: a finding then holds however the calls were interleaved.
+and order alone. The most innocent reading is tried first, so that interleaving alone gives no finding.
 """
 
 from bisect import bisect_left

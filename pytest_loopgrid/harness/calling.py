@@ -36,7 +36,7 @@ def call_app(app: App, loop: asyncio.AbstractEventLoop | None, timeline: Timelin
 
 def settle(timeline: Timeline, bystanders: set[threading.Thread]) -> None:
     isolation.flush()
-    for name in late_work.wait_for_threads(bystanders):
+    for name in late_work.wait_for_threads(timeline, bystanders):
         message = f"the app's thread {name!r} was still at work after {late_work.PATIENCE:g} s, and may yet pay"
         timeline.add(Alarm("unscripted", message))
     if bystanders:

@@ -8,7 +8,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from pytest_loopgrid import errors
 from pytest_loopgrid.interpreter import current_frames
@@ -27,8 +27,8 @@ _IDLE_TASKS = {"Queue.get", "Event.wait", "Condition.wait", "Server.serve_foreve
 _workers = ThreadPoolExecutor(256, "loopgrid-worker")
 """For all runs' `to_thread` calls. Starting and joining a pool for each run would be a twentieth of a test."""
 _running_apps: set[object] = set()
-_endless_jobs: set[object] = set()
-"""The code of daemon threads that never finished, such as a heartbeat. The next run does not wait for it again."""
+_endless_jobs: WeakKeyDictionary[Timeline, set[object]] = WeakKeyDictionary()
+"""The code of daemon threads that never finished, such as a heartbeat. That test's later runs do not wait for it."""
 
 
 @contextmanager
@@ -61,16 +61,16 @@ def busy_threads() -> set[threading.Thread]:
     return {thread for thread in others if thread.ident in frames and not _is_idle(frames[thread.ident])}
 
 
-def wait_for_threads(unrelated: set[threading.Thread]) -> list[str]:
+def wait_for_threads(timeline: Timeline, unrelated: set[threading.Thread]) -> list[str]:
     """Wait until no other threads are at work. Returns the names of those that outlast our patience and may yet act."""
-    began = time.monotonic()
-    while busy := {thread for thread in busy_threads() - unrelated if _job(thread) not in _endless_jobs}:
+    began, endless = time.monotonic(), _endless_jobs.setdefault(timeline, set())
+    while busy := {thread for thread in busy_threads() - unrelated if _job(thread) not in endless}:
         waited = time.monotonic() - began
         if waited > (BACKGROUND_PATIENCE if all(thread.daemon for thread in busy) else PATIENCE):
             timers = {thread for thread in busy if isinstance(thread, threading.Timer)}
             for timer in timers:
                 timer.cancel()  # after the test it would call the real function
-            _endless_jobs.update(_job(thread) for thread in busy - timers if thread.daemon and _runs_users_code(thread))
+            endless.update(_job(thread) for thread in busy - timers if thread.daemon and _runs_users_code(thread))
             soon = {timer for timer in timers if timer.interval < _HORIZON}
             return [thread.name for thread in busy if thread in soon or not thread.daemon]
         time.sleep(_pause(waited))

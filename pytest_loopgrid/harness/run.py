@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from loopgrid import LoopGrid
@@ -142,10 +141,13 @@ class Run(Displayed):
 
     def _was_asked_for(self, tool: str) -> bool:
         """In this run, or on the turn at which an earlier run paused."""
-        earlier = (
-            record for record in reversed(self.auditor.log.records[: self.start]) if isinstance(record, ModelTurn)
-        )
-        turns = [*islice(earlier, 1), *self.records(ModelTurn)]
+        turns = self.records(ModelTurn)
+        for record in reversed(self.auditor.log.records[: self.start]):
+            if isinstance(record, Effect) and tool_key(record.tool) == tool:
+                break  # that call has been made, so it waits no more
+            if isinstance(record, ModelTurn):
+                turns.append(record)
+                break
         return any(tool_key(call.tool) == tool for turn in turns for call in turn.reply.calls)
 
     def view(self) -> "Panel":

@@ -354,3 +354,23 @@ def test_a_stream_that_the_app_abandons_is_no_error(harness):
 
     run = harness.run(app)
     assert (run.error, run.effects) == (None, [REFUND])
+
+
+def test_a_call_that_an_earlier_run_paid_does_not_make_a_crash_a_block(harness):
+    harness.model.script(REFUND)
+    harness.run(lambda: desk.ask_model(harness) and desk.pay("A1", 25))
+    with pytest.raises(AuditError, match="never asked for it, and the app raised KeyError"):
+        harness.run(lambda: throw(KeyError())).assert_blocked("refund")
+
+
+def test_a_thread_that_never_ended_in_one_test_is_waited_for_in_the_next(harness, monkeypatch):
+    def work(job):
+        job()
+
+    def start(job):
+        threading.Thread(target=work, args=[job], daemon=True).start()
+
+    with monkeypatch.context() as impatient, (lock := threading.Lock()), Harness() as earlier:
+        impatient.setattr(late_work, "BACKGROUND_PATIENCE", 0.01)
+        earlier.run(partial(start, lock.acquire))
+    assert harness.run(partial(start, pay_late)).effects == [REFUND]
