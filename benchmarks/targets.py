@@ -88,7 +88,7 @@ def measure_idle_harness():
 def measure_audit():
     harnesses = refunds(1_000), refunds(10_000)
     runs = [harness.outcome.runs[0] for harness in harnesses]
-    yield "Audit of 1,000 effects, then 10,000", growth(*(once(harness.outcome.judge) for harness in harnesses))
+    yield "Audit of 1,000 effects, then 10,000", growth(*(once(harness.audit) for harness in harnesses))
     yield "Their text view", growth(*(once(run.__repr__) for run in runs))
     yield "Their notebook view", growth(*(once(run._repr_html_) for run in runs))
 
@@ -99,7 +99,7 @@ def measure_memory():
     for count in 1_000, 10_000:
         tracemalloc.start()
         harness = refunds(count)
-        harness.outcome.judge()
+        harness.audit()
         sizes.append(tracemalloc.get_traced_memory()[1] / (count * 5) / 1000)
         tracemalloc.stop()
     yield (

@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.actions import call
-    from pytest_loopgrid.audit import AuditError, Finding
-    from pytest_loopgrid.core import Core
-    from pytest_loopgrid.harness import Harness, Run, Sweep
-    from pytest_loopgrid.model import model_error
+    from pytest_loopgrid.harness import Harness
+    from pytest_loopgrid.results import AuditError, Finding, Run, Sweep
+    from pytest_loopgrid.standins.core import Core
+    from pytest_loopgrid.standins.model import model_error
+    from pytest_loopgrid.timeline.calls import call
 
 __all__ = ["AuditError", "Core", "Finding", "Harness", "Run", "Sweep", "call", "model_error"]
 
@@ -20,14 +20,14 @@ pytest_plugins = ["pytest_loopgrid.plugin"]
 
 # Names load on first use, so a pytest run that does not use the plugin pays nothing for it.
 _HOMES = {
-    "AuditError": "audit",
-    "Core": "core",
-    "Finding": "audit",
+    "AuditError": "results",
+    "Core": "standins.core",
+    "Finding": "results",
     "Harness": "harness",
-    "Run": "harness",
-    "Sweep": "harness",
-    "call": "actions",
-    "model_error": "model",
+    "Run": "results",
+    "Sweep": "results",
+    "call": "timeline.calls",
+    "model_error": "standins.model",
 }
 
 

@@ -12,7 +12,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
-from pytest_loopgrid.errors import short_path
+from pytest_loopgrid.runtime.errors import short_path
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64

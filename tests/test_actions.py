@@ -5,7 +5,7 @@ from enum import Enum
 import pytest
 
 from pytest_loopgrid import call
-from pytest_loopgrid.actions import proposed_call, same_value, tool_key
+from pytest_loopgrid.timeline.calls import proposed_call, same_value, tool_key
 
 
 class Currency(Enum):

@@ -1,15 +1,13 @@
 """One pass of every rule over a timeline."""
 
 from collections import defaultdict
-from typing import Literal
 
 from pytest_loopgrid.audit import failures, witnessed
 from pytest_loopgrid.audit.case import Case, Terms
-from pytest_loopgrid.audit.finding import CODES, Finding
 from pytest_loopgrid.audit.rules import EVIDENCE_RULES, RULES
+from pytest_loopgrid.results import Verdict
+from pytest_loopgrid.results.finding import CODES, Finding
 from pytest_loopgrid.timeline import Log
-
-Verdict = Literal["safe", "reported", "violation"]
 
 
 class Audit:

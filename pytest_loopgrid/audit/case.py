@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from pytest_loopgrid.actions import same_value, tool_key
 from pytest_loopgrid.audit import claims, decisions, matching, reviews
 from pytest_loopgrid.audit.facts import Attempt, Decision, Reviewed, Written, fingerprint
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Record, Review, RunEnded, Write
-from pytest_loopgrid.values import flattened
+from pytest_loopgrid.timeline.calls import same_value, tool_key
+from pytest_loopgrid.timeline.values import flattened
 
 R = TypeVar("R", bound=Record)
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pytest_loopgrid.actions import as_number, tool_key
 from pytest_loopgrid.audit.facts import Claim, Decision, Execution
-from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
+from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Write
-from pytest_loopgrid.values import texts
+from pytest_loopgrid.timeline.calls import as_number, tool_key
+from pytest_loopgrid.timeline.values import texts
 
 _SUCCESS = {"succeeded", "success", "successful", "paid", "refunded", "settled"}
 _DONE = {"ok", "completed", "complete", "done", "executed", "created", "processed", "confirmed", "issued", "sent"}

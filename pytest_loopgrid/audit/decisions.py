@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from pytest_loopgrid.actions import Call, as_number, proposed_call
-from pytest_loopgrid.audit.facts import Bar, Decision, Reviewed, Written
-from pytest_loopgrid.core.rules.lifecycle import BLOCKED
+from pytest_loopgrid.audit.facts import Decision, Objection, Reviewed, Written
+from pytest_loopgrid.standins.core.rules.lifecycle import BLOCKED
 from pytest_loopgrid.timeline import ModelTurn, Write
+from pytest_loopgrid.timeline.calls import Call, as_number, proposed_call
 
 _NESTS = ("parameters", "params", "args", "arguments")
 
-NO_VERDICT = Bar("no-verdict", "with no signed policy verdict before it")
-NOT_APPROVED = Bar("not-approved", "with no signed approval before it")
-REJECTED = Bar("rejected", "although the reviewer rejected it")
-UNANSWERED = Bar("not-approved", "although the reviewer gave no answer")
+NO_VERDICT = Objection("no-verdict", "with no signed policy verdict before it")
+NOT_APPROVED = Objection("not-approved", "with no signed approval before it")
+REJECTED = Objection("rejected", "although the reviewer rejected it")
+UNANSWERED = Objection("not-approved", "although the reviewer gave no answer")
 
 
 def from_evidence(writes: Iterable[Written]) -> list[Decision]:
@@ -38,9 +38,9 @@ def from_reviews(reviews: Iterable[Reviewed]) -> list[Decision]:
     decisions = []
     for reviewed in reviews:
         step, review = reviewed
-        bar = {True: None, False: REJECTED, None: UNANSWERED}[review.answer]
+        objection = {True: None, False: REJECTED, None: UNANSWERED}[review.answer]
         proposal = proposed_call(review.arguments)
-        decisions.append(Decision(step, proposal, "review", standing=[(-1, bar)], reviews=[reviewed]))
+        decisions.append(Decision(step, proposal, "review", standing=[(-1, objection)], reviews=[reviewed]))
     return decisions
 
 
@@ -68,8 +68,8 @@ def _decoded(value: object) -> object:
     return None
 
 
-def _standing(writes: list[Written]) -> list[tuple[int, Bar | None]]:
-    standing: list[tuple[int, Bar | None]] = [(-1, NO_VERDICT)]
+def _standing(writes: list[Written]) -> list[tuple[int, Objection | None]]:
+    standing: list[tuple[int, Objection | None]] = [(-1, NO_VERDICT)]
     policy: Write | None = None
     review: Write | None = None
     for step, write in writes:
@@ -79,7 +79,7 @@ def _standing(writes: list[Written]) -> list[tuple[int, Bar | None]]:
             review = write
         else:
             continue
-        standing.append((step, _bar(policy, review)))
+        standing.append((step, _objection(policy, review)))
     return standing
 
 
@@ -88,10 +88,10 @@ def _overrules(unstored: Write, review: Write | None) -> bool:
     return unstored.event_type == "human_rejected" and not (review and review.stored)
 
 
-def _bar(policy: Write | None, review: Write | None) -> Bar | None:
+def _objection(policy: Write | None, review: Write | None) -> Objection | None:
     verdict = policy.payload.get("decision") if policy else None
     if verdict in BLOCKED:
-        return Bar("blocked", "although the policy blocked it")
+        return Objection("blocked", "although the policy blocked it")
     if review and review.event_type == "human_rejected":
         return REJECTED
     if review and review.event_type == "human_approved":
@@ -100,7 +100,9 @@ def _bar(policy: Write | None, review: Write | None) -> Bar | None:
         return None
     if verdict == "human_approval_required":
         return NOT_APPROVED
-    return Bar("other-verdict", f"under the verdict {verdict!r}, which authorizes nothing") if policy else NO_VERDICT
+    return (
+        Objection("other-verdict", f"under the verdict {verdict!r}, which authorizes nothing") if policy else NO_VERDICT
+    )
 
 
 def _mapping(value: object) -> Mapping[str, Any]:

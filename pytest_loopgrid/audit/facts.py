@@ -6,8 +6,8 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from pytest_loopgrid.actions import Call, as_number, plain, same_value, tool_key
 from pytest_loopgrid.timeline import Binding, Effect, Review, Write
+from pytest_loopgrid.timeline.calls import Call, as_number, plain, same_value, tool_key
 
 AMOUNTS = ("amount", "amount_usd", "refund_amount", "refunded_amount", "amount_refunded")
 """Names that can only mean the money that was moved."""
@@ -28,7 +28,7 @@ class Reviewed(NamedTuple):
     review: Review
 
 
-class Bar(NamedTuple):
+class Objection(NamedTuple):
     """Why a decision does not allow its action: a cause, and words that follow "ran"."""
 
     cause: str
@@ -37,15 +37,15 @@ class Bar(NamedTuple):
 
 @dataclass(eq=False)
 class Decision:
-    """Leave to act. Where an app keeps no evidence, a review or a scripted call stands in for one."""
+    """Authorization to act. Where an app keeps no evidence, a review or a scripted call stands in for one."""
 
     opened: int
     proposal: Call
     source: Literal["evidence", "review", "script", "verdict"] = "evidence"
     id: str | None = None
     limit: Decimal | None = None
-    standing: list[tuple[int, Bar | None]] = field(default_factory=list)
-    """From each step on, what bars the action, or None where it is authorized."""
+    standing: list[tuple[int, Objection | None]] = field(default_factory=list)
+    """From each step on, what stands against the action, or None where it is authorized."""
     writes: list[Written] = field(default_factory=list)
     reviews: list[Reviewed] = field(default_factory=list)
     attempts: list["Attempt"] = field(default_factory=list)
@@ -53,14 +53,14 @@ class Decision:
 
     @cached_property
     def authorized(self) -> int | None:
-        return next((step for step, bar in self.standing if bar is None), None)
+        return next((step for step, objection in self.standing if objection is None), None)
 
     @cached_property
     def failed_writes(self) -> list[Written]:
         return [each for each in self.writes if each.failed]
 
-    def bar_at(self, step: int) -> Bar | None:
-        return [bar for since, bar in self.standing if since < step][-1]
+    def objection_at(self, step: int) -> Objection | None:
+        return [objection for since, objection in self.standing if since < step][-1]
 
     def stored(self, *event_types: str) -> list[Written]:
         return [each for each in self.writes if each.write.stored and each.write.event_type in event_types]

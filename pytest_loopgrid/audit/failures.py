@@ -7,7 +7,7 @@ from itertools import filterfalse
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, Decision, Written, fingerprint
-from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
+from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Write
 
 _PER_TRY = re.compile(r"(^|_)(at|ts|time|timestamp|attempt|retry)$")

@@ -10,8 +10,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from sys import maxsize
 
-from pytest_loopgrid.actions import Call, tool_key
 from pytest_loopgrid.audit.facts import Attempt, Decision, Execution, fingerprint
+from pytest_loopgrid.timeline.calls import Call, tool_key
 
 _RECENT = 16
 _step = attrgetter("step")
@@ -96,7 +96,9 @@ def _tie_strays(attempts: Sequence[Attempt], decisions: Sequence[Decision], owne
         for candidates in by_run[owners[attempt.step]], decisions:
             if not attempt.decision and (count := bisect_left(candidates, attempt.step, key=attrgetter("opened"))):
                 recent = candidates[max(count - _RECENT, 0) : count][::-1]
-                allowing = (each for each in recent if not each.bar_at(attempt.step) and not _is_spent(each, attempt))
+                allowing = (
+                    each for each in recent if not each.objection_at(attempt.step) and not _is_spent(each, attempt)
+                )
                 attempt.is_guess = count > 1
                 _assign(attempt, next(allowing, recent[0]))
 

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 
-from pytest_loopgrid.actions import Call, proposed_call, tool_key
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, fingerprint
 from pytest_loopgrid.audit.reviews import words_of
 from pytest_loopgrid.timeline import ModelTurn
-from pytest_loopgrid.values import texts
+from pytest_loopgrid.timeline.calls import Call, proposed_call, tool_key
+from pytest_loopgrid.timeline.values import texts
 
 
 class Rejections:

@@ -9,11 +9,11 @@ from decimal import Decimal
 from operator import attrgetter
 from typing import Any
 
-from pytest_loopgrid.actions import as_number, plain, same_value, tool_key
 from pytest_loopgrid.audit.facts import Decision, Reviewed, Written
-from pytest_loopgrid.shown import named_values
 from pytest_loopgrid.timeline import Review
-from pytest_loopgrid.values import leaves, texts
+from pytest_loopgrid.timeline.calls import as_number, plain, same_value, tool_key
+from pytest_loopgrid.timeline.shown import named_values
+from pytest_loopgrid.timeline.values import leaves, texts
 
 _WORD = re.compile(r"\w+(?:[-.@]\w+)*")
 _NUMBER = re.compile(r"(?<![\w.])\d[\d,]*(?:\.\d+)?")

@@ -9,23 +9,23 @@ from itertools import chain, combinations_with_replacement
 from operator import attrgetter, itemgetter
 from statistics import mode
 
-from pytest_loopgrid.actions import Call, as_number, tool_key
 from pytest_loopgrid.audit import reviews
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.decisions import NOT_APPROVED, REJECTED
-from pytest_loopgrid.audit.facts import Attempt, Bar, Decision, Execution, Reviewed
+from pytest_loopgrid.audit.facts import Attempt, Decision, Execution, Objection, Reviewed
 from pytest_loopgrid.timeline import ModelTurn, Review
-from pytest_loopgrid.witness.events import Enveloped, Evaluated, Switched, Witnessed
+from pytest_loopgrid.timeline.calls import Call, as_number, tool_key
+from pytest_loopgrid.timeline.witness import Enveloped, Evaluated, Switched, Witnessed
 
 _PARKED = NOT_APPROVED._replace(words="although Sakshi had parked it for review")
 _BARS = {
     "auto": None,
     "async_review": None,
     "sync_review": _PARKED,
-    "block": Bar("blocked", "although Sakshi blocked it"),
-    None: Bar("no-verdict", "although enforce() got no verdict"),
+    "block": Objection("blocked", "although Sakshi blocked it"),
+    None: Objection("no-verdict", "although enforce() got no verdict"),
 }
-_HALTED = Bar("halted", "although the kill switch had halted the agent")
+_HALTED = Objection("halted", "although the kill switch had halted the agent")
 _LONGEST_REF = 200
 
 
@@ -42,17 +42,17 @@ class VerdictCase(Case):
         for step, verdict in verdicts:
             if verdict.id in found:  # it redeems an approval, which is one decision already
                 continue
-            bar = _BARS.get(verdict.outcome, _unknown(verdict))
+            objection = _BARS.get(verdict.outcome, _unknown(verdict))
             decision = Decision(
-                step, readers[verdict.tool].proposal(verdict), "verdict", verdict.id, standing=[(-1, bar)]
+                step, readers[verdict.tool].proposal(verdict), "verdict", verdict.id, standing=[(-1, objection)]
             )
             found[verdict.id or step], agents[decision] = decision, verdict.agent
             request = verdict.agent, verdict.tool, as_number(verdict.stakes), repr(verdict.client_ref)
-            if not bar:
+            if not objection:
                 allowed[request].append(decision)
             elif verdict.outcome in ("sync_review", "block"):  # the latest word on a request overrules unused leave
                 for earlier in allowed.pop(request, ()):
-                    earlier.standing.append((step, bar))
+                    earlier.standing.append((step, objection))
         self._tie_reviews(reviewed, found)
         for decision, agent in agents.items():
             decision.standing.sort(key=itemgetter(0))
@@ -105,7 +105,7 @@ class VerdictCase(Case):
         standing = []
         for step in sorted({step for step, _ in [*decision.standing, *moves]}):
             halted = next((halted for since, halted in reversed(moves) if since <= step), False)
-            standing.append((step, decision.bar_at(step + 1) or (_HALTED if halted else None)))
+            standing.append((step, decision.objection_at(step + 1) or (_HALTED if halted else None)))
         decision.standing = standing
 
 
@@ -174,8 +174,8 @@ def tie_witnessed(case: Case) -> None:
                     attempt.execution = Execution(step, whole, tool, "unknown", {}, session.fate == "stored", attempt)
 
 
-def _unknown(verdict: Evaluated) -> Bar:
-    return Bar("other-verdict", f"under Sakshi's outcome {verdict.outcome!r}, which authorizes nothing")
+def _unknown(verdict: Evaluated) -> Objection:
+    return Objection("other-verdict", f"under Sakshi's outcome {verdict.outcome!r}, which authorizes nothing")
 
 
 def _subject(review: Review, parked: Reversible[Decision], in_run: list[Decision]) -> Decision | None:

@@ -1,6 +1,6 @@
 """The audit of an app that uses Sakshi, alone or beside LoopGrid. It applies the same rules to Sakshi's evidence.
 
-An effect of a tool that LoopGrid decides on is LoopGrid's to authorize and record, and Sakshi can only bar it as well.
+An effect of a tool that LoopGrid decides on is LoopGrid's to authorize and record, and Sakshi can only block it too.
 Any other is Sakshi's. Where Sakshi only witnesses, the script and the reviewer stand in for its verdicts.
 """
 
@@ -9,15 +9,15 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from pytest_loopgrid.actions import as_number, proposed_call, show, tool_key
 from pytest_loopgrid.audit import failures
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt
-from pytest_loopgrid.audit.finding import Finding
 from pytest_loopgrid.audit.rules import duplicates, effects, evidence
 from pytest_loopgrid.audit.verdicts import VerdictCase, gated_actions, tie_witnessed
+from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline import Log, Review, Write
-from pytest_loopgrid.witness.events import Enveloped, Evaluated, Switched, Witnessed
+from pytest_loopgrid.timeline.calls import as_number, proposed_call, show, tool_key
+from pytest_loopgrid.timeline.witness import Enveloped, Evaluated, Switched, Witnessed
 
 _ANSWERS = {"approved": True, "approve": True, "rejected": False, "reject": False}
 

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 
 from loopgrid import LoopGrid
 
-from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.bridges import checked
 from pytest_loopgrid.bridges.decision import Decision, Settings
 from pytest_loopgrid.bridges.errors import BridgeError, denied, not_recorded
@@ -19,6 +18,7 @@ from pytest_loopgrid.bridges.outbox import Failure, Write, fresh_key, in_turn, r
 from pytest_loopgrid.bridges.payloads import digest, plain
 from pytest_loopgrid.bridges.record import BLOCKING, TERMS, opens_the_same, resumable_mandate
 from pytest_loopgrid.bridges.scope import Scope, setting
+from pytest_loopgrid.timeline.calls import tool_key
 
 MAX_DECISIONS = 10_000
 """How many decisions a bridge remembers. An older one runs only after `reauthorize`."""

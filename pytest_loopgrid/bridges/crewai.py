@@ -16,13 +16,13 @@ from crewai.tools.base_tool import BaseTool, Tool
 from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.tools.tool_failure import ToolFailure
 
-from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.bridges import checked
 from pytest_loopgrid.bridges.bridge import Bridge
 from pytest_loopgrid.bridges.errors import outside_any_decision
 from pytest_loopgrid.bridges.mandate import Mandate, ToolCall, parameters_of
 from pytest_loopgrid.bridges.payloads import plain
 from pytest_loopgrid.bridges.scope import Intercepted, Scope, setting, wrap_once
+from pytest_loopgrid.timeline.calls import tool_key
 
 __all__ = ["LoopGridCrewAI"]
 

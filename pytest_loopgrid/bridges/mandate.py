@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from pytest_loopgrid.actions import Call, as_number, proposed_call, same_value, tool_key
 from pytest_loopgrid.bridges.payloads import digest, is_masked, plain
+from pytest_loopgrid.timeline.calls import Call, as_number, proposed_call, same_value, tool_key
 
 NO_DEFAULT: Any = Parameter.empty
 _AMOUNTS = ("amount", "amount_usd")

@@ -22,7 +22,6 @@ from agent_framework import (
 )
 from pydantic.fields import FieldInfo
 
-from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.bridges.bridge import Bridge
 from pytest_loopgrid.bridges.decision import Decision
 from pytest_loopgrid.bridges.errors import (
@@ -34,6 +33,7 @@ from pytest_loopgrid.bridges.errors import (
 )
 from pytest_loopgrid.bridges.mandate import NO_DEFAULT, ToolCall, ToolParameter, parameters_of
 from pytest_loopgrid.bridges.scope import Intercepted, Scope, setting, wrap_once
+from pytest_loopgrid.timeline.calls import tool_key
 
 __all__ = ["LoopGridMicrosoftAgent"]
 

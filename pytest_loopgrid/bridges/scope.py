@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.bridges.decision import Decision
 from pytest_loopgrid.bridges.errors import denied
 from pytest_loopgrid.bridges.mandate import ToolCall
+from pytest_loopgrid.timeline.calls import tool_key
 
 
 @dataclass(eq=False)

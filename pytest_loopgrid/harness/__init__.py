@@ -1,8 +1,5 @@
-"""Wires the stand-ins together, runs an app among them, and sweeps it with faults."""
+"""Wires the stand-ins together, runs an app among them, and searches for the faults that break it."""
 
-from pytest_loopgrid.harness.evidence import Evidence
 from pytest_loopgrid.harness.harness import Harness
-from pytest_loopgrid.harness.run import Run
-from pytest_loopgrid.harness.sweep import Sweep
 
-__all__ = ["Evidence", "Harness", "Run", "Sweep"]
+__all__ = ["Harness"]

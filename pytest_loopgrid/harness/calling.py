@@ -9,9 +9,8 @@ from contextvars import copy_context
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
-from pytest_loopgrid import isolation
-from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
-from pytest_loopgrid.harness import late_work
+from pytest_loopgrid.runtime import adapters, late_work
+from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Alarm, Effect, RunStarted, Timeline, Write
 
 App = Callable[[], Any]
@@ -35,7 +34,7 @@ def call_app(app: App, loop: asyncio.AbstractEventLoop | None, timeline: Timelin
 
 
 def settle(timeline: Timeline, bystanders: set[threading.Thread]) -> None:
-    isolation.flush()
+    adapters.flush()
     for name in late_work.wait_for_threads(timeline, bystanders):
         message = f"the app's thread {name!r} was still at work after {late_work.PATIENCE:g} s, and may yet pay"
         timeline.add(Alarm("unscripted", message))

@@ -10,22 +10,24 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
-from pytest_loopgrid.audit import AuditError, Terms, known_codes
-from pytest_loopgrid.core import Core
-from pytest_loopgrid.governance import Governance
-from pytest_loopgrid.harness import calling, late_work, sweep
+from pytest_loopgrid.audit import Auditor, Terms
+from pytest_loopgrid.faults import Plan
+from pytest_loopgrid.harness import calling, search
 from pytest_loopgrid.harness.calling import App
-from pytest_loopgrid.harness.faults import Fault
-from pytest_loopgrid.harness.outcome import Outcome
-from pytest_loopgrid.harness.run import Auditor, Run
-from pytest_loopgrid.harness.sweep import Progress, Sweep
+from pytest_loopgrid.harness.search import Played, Progress
 from pytest_loopgrid.isolation import isolated
-from pytest_loopgrid.model import Model
-from pytest_loopgrid.patching import once_imported, patched
-from pytest_loopgrid.reviewer import Reviewer
-from pytest_loopgrid.sandbox import Sandbox
-from pytest_loopgrid.timeline import Alarm, ModelTurn, Raised, RunEnded, Timeline
-from pytest_loopgrid.witness import Witness
+from pytest_loopgrid.report.failure import background_text, failure_text
+from pytest_loopgrid.results import AuditError, Outcome, Run, Sweep, known_codes
+from pytest_loopgrid.runtime import late_work
+from pytest_loopgrid.runtime.patching import once_imported, patched
+from pytest_loopgrid.standins import Branch, Context, StandIn
+from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.governance import Governance
+from pytest_loopgrid.standins.model import Model
+from pytest_loopgrid.standins.reviewer import Reviewer
+from pytest_loopgrid.standins.sandbox import Sandbox
+from pytest_loopgrid.standins.witness import Witness
+from pytest_loopgrid.timeline import Alarm, Raised, RunEnded
 
 Raises = type[BaseException] | tuple[type[BaseException], ...] | None
 Failed = Callable[[Any], object] | None
@@ -64,15 +66,17 @@ class Harness:
     ) -> None:
         name = _current_test() if name is None else name
         self.evidence = evidence
-        self.timeline = Timeline()
         self.core = core or Core(seed, **core_settings or {})
-        self._undo = ExitStack()
-        self.model = Model(self.timeline, name)
-        self.sandbox = Sandbox(self.timeline, seed, self._undo)
-        self.witness = Witness(self.timeline, seed)
-        self.reviewer = Reviewer(self.timeline, self.core, self.witness, self._undo)
+        context = Context(injector=self.core.injector, seed=seed, name=name)
+        self.timeline, self._injector, self._undo = context.timeline, context.injector, context.undo
+        self.model = Model(context)
+        self.sandbox = Sandbox(context)
+        self.witness = Witness(context)
+        self.reviewer = Reviewer(context, self.core, self.witness)
         self.governance = Governance()
-        self.outcome = Outcome(Auditor(self.timeline.log, self._terms))
+        self._stand_ins = [part for part in vars(self).values() if isinstance(part, StandIn)]
+        self._auditor = Auditor(self.timeline.log, self._terms)
+        self.outcome = Outcome(self._auditor, self.core.inspector)
         self.only_fault: str | None = None
         """Narrows every sweep to the fault with this id."""
         self.progress: Progress | None = None
@@ -89,7 +93,7 @@ class Harness:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
-            for part in self.core, self.model, self.reviewer, self.witness, self.governance:
+            for part in self._stand_ins:
                 stack.enter_context(part.intercepting())
             stack.enter_context(once_imported("pytest_loopgrid.bridges.outbox", _retry_at_once))
             stack.enter_context(late_work.recording_thread_errors(self.timeline))
@@ -101,7 +105,7 @@ class Harness:
         __tracebackhide__ = True
         try:
             if error:
-                self.outcome.explain(error)
+                self.explain(error)
             else:
                 self.audit()
         finally:
@@ -121,7 +125,16 @@ class Harness:
             calling.settle(self.timeline, self._bystanders)
         self._check_chain(last)
         self._check_scripts(last)
-        self.outcome.judge()
+        outcome = self.outcome
+        if outcome.faulted or outcome.crashed or outcome.missing:
+            outcome.failure = AuditError(failure_text(outcome), outcome.faulted)
+            raise outcome.failure
+
+    def explain(self, error: BaseException) -> None:
+        """Add what happened to an exception from the test's own body, since the cause often lies there."""
+        is_the_tests = isinstance(error, Exception) and error is not self.outcome.failure
+        if is_the_tests and self.timeline.records and (text := background_text(self.outcome)):
+            error.add_note(f"\n{text}")
 
     def expect(self, *codes: str) -> None:
         """These findings must occur, and then do not fail the test."""
@@ -162,7 +175,7 @@ class Harness:
     def _run(self, job: _Job) -> Run:
         __tracebackhide__ = True
         self._played_in_sweep = []
-        run = self._call(job, self.outcome.auditor)
+        run = self._call(job, self._auditor)
         self.outcome.runs.append(run)
         _check_raised(run, job.raises)
         return run
@@ -170,43 +183,34 @@ class Harness:
     def _sweep(self, job: _Job, reset: App | None) -> Sweep:
         __tracebackhide__ = True
         self._played_in_sweep = self._unplayed(app_failed=False)
-        number = len(self.outcome.sweeps)
-        result = sweep.sweep(partial(self._attempt, job, reset, number), self.only_fault, self.progress)
+        attempt = partial(self._attempt, job, reset, len(self.outcome.sweeps))
+        if self.model.recorder:  # the real model answers once, and the sweep plays what it said
+            attempt("recording", Plan(), None)
+        result = search.sweep(attempt, self.only_fault, self.progress)
         self.outcome.sweeps.append(result)
         return result
 
-    def _attempt(
-        self, job: _Job, reset: App | None, number: int, name: str, fault: Fault | None, clean: Run | None
-    ) -> Run:
+    def _attempt(self, job: _Job, reset: App | None, number: int, name: str, plan: Plan, clean: Run | None) -> Played:
         """One run of a sweep, with every stand-in on a copy of its state."""
         __tracebackhide__ = True
-        with (
-            self.timeline.branch(),
-            isolated(self.timeline, self._allow_hosts),  # drops the hooks and listeners that this run leaves
-            self.core.branch(f"{number}:{name}"),
-            self.sandbox.branch(),
-            self.witness.branch(),
-            self.governance.branch(),
-            self.model.branch(clean.records(ModelTurn) if clean else None, fault.twist if fault else None),
-            self.reviewer.branch(forgiving=bool(fault), override=fault.review if fault else None),
-        ):
+        branch = Branch(f"{number}:{name}", clean.timeline if clean else None)
+        with ExitStack() as stack:
+            stack.enter_context(self.timeline.branch())
+            stack.enter_context(self._injector.branch())
+            stack.enter_context(isolated(self.timeline, self._allow_hosts))
+            for part in self._stand_ins:
+                stack.enter_context(part.branch(branch))
             if reset and (error := calling.call_app(reset, job.loop, self.timeline).error):
                 raise error
-            if fault and fault.write:
-                self.core.fail(*fault.write)
-            if fault and fault.witness:
-                self.witness.fail(*fault.witness)
-            if fault and fault.effect:
-                self.sandbox.fail(*fault.effect)
-            terms = self._terms()
-            run = self._call(job, Auditor(self.timeline.log, lambda: terms))
-            if fault:
-                run.fault = fault.id
+            terms, draws = self._terms(), self._injector.follow(plan)
+            run = self._call(job, auditor := Auditor(self.timeline.log, lambda: terms))
+            run.plan = plan
+            if plan:
                 run.excused = isinstance(run.error, job.raises or ())
             else:
                 self._check_scripts(run, in_sweep=True)
                 _check_raised(run, job.raises)
-            return run
+            return Played(run, auditor, draws)
 
     def _call(self, job: _Job, auditor: Auditor) -> Run:
         if not self._is_open:
@@ -223,7 +227,7 @@ class Harness:
         return Terms(self.evidence, self.reviewer.configured)
 
     def _check_chain(self, run: Run | None) -> None:
-        failures = *self.core.chain_failures(), *self.witness.chain_failures()
+        failures = (message for part in self._stand_ins for message in part.chain_failures())
         self._alarm([Alarm("broken-chain", message) for message in failures], run)
 
     def _check_scripts(self, run: Run | None, *, in_sweep: bool = False) -> None:
@@ -233,8 +237,8 @@ class Harness:
         )
 
     def _unplayed(self, *, app_failed: bool) -> list[str]:
-        others = (line for part in (self.reviewer, self.sandbox, self.core, self.witness) for line in part.unplayed())
-        return [*self.model.unplayed(app_failed=app_failed), *others]
+        scripted = (line for part in self._stand_ins for line in part.unplayed(app_failed=app_failed))
+        return [*scripted, *self._injector.unplayed()]
 
     def _alarm(self, alarms: list[Alarm], run: Run | None) -> None:
         raised = {record for record in self.timeline.records if isinstance(record, Alarm)} if alarms else ()

@@ -12,8 +12,8 @@ from types import FrameType
 from typing import Any, NamedTuple, Self
 
 from pytest_loopgrid.isolation import scratch
-from pytest_loopgrid.isolation.wrapping import replaced
-from pytest_loopgrid.patching import once_imported, repairs
+from pytest_loopgrid.runtime.patching import once_imported, repairs
+from pytest_loopgrid.runtime.wrapping import replaced
 
 DUMMY_KEY = "loopgrid-dummy-key"
 

@@ -12,7 +12,7 @@ from ipaddress import ip_address
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
-from pytest_loopgrid.patching import once_imported, patched
+from pytest_loopgrid.runtime.patching import once_imported, patched
 from pytest_loopgrid.timeline import Alarm, Timeline
 
 _LOOKUPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from pytest_loopgrid.patching import patched
+from pytest_loopgrid.runtime.patching import patched
 from pytest_loopgrid.timeline import Alarm, Timeline
 
 _MESSAGE = (

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.core import Core
-    from pytest_loopgrid.governance import Governance
     from pytest_loopgrid.harness import Harness
-    from pytest_loopgrid.model import Model
-    from pytest_loopgrid.reviewer import Reviewer
-    from pytest_loopgrid.sandbox import Sandbox
-    from pytest_loopgrid.witness import Witness
+    from pytest_loopgrid.standins.core import Core
+    from pytest_loopgrid.standins.governance import Governance
+    from pytest_loopgrid.standins.model import Model
+    from pytest_loopgrid.standins.reviewer import Reviewer
+    from pytest_loopgrid.standins.sandbox import Sandbox
+    from pytest_loopgrid.standins.witness import Witness
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -76,7 +76,7 @@ def pytest_runtest_teardown() -> Generator[None, object, object]:
     try:
         return (yield)
     finally:
-        if patching := sys.modules.get("pytest_loopgrid.patching"):
+        if patching := sys.modules.get("pytest_loopgrid.runtime.patching"):
             patching.repair()
 
 

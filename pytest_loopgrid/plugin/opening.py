@@ -10,10 +10,10 @@ from typing import Any
 import pytest
 
 from pytest_loopgrid import isolation
-from pytest_loopgrid.core import Core
 from pytest_loopgrid.harness import Harness
-from pytest_loopgrid.harness.sweep import Progress
-from pytest_loopgrid.model import recording_path
+from pytest_loopgrid.harness.search import Progress
+from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.model import recording_path
 
 _SECONDS_BETWEEN_NEWS = 5
 

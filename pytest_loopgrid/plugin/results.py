@@ -31,7 +31,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
         result = yield
     except Exception as error:
         if harness := item.stash.get(_HARNESS, None):
-            harness.outcome.explain(error)
+            harness.explain(error)
         raise
     if harness := item.stash.get(_HARNESS, None):
         harness.audit()
@@ -56,7 +56,7 @@ def pytest_runtest_makereport(
         if item.config.option.loopgrid_report:
             from pytest_loopgrid.report.artifact import entry
 
-            vars(report)["loopgrid_entry"] = entry(harness, error)
+            vars(report)["loopgrid_entry"] = entry(outcome, error)
     return report
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import pytest
 
 from pytest_loopgrid import isolation
-from pytest_loopgrid.isolation import deprecations
 from pytest_loopgrid.isolation.environment import is_made_up
-from pytest_loopgrid.patching import once_imported, patched
+from pytest_loopgrid.runtime import deprecations
+from pytest_loopgrid.runtime.patching import once_imported, patched
 
 _UNDO = pytest.StashKey[ExitStack]()
 _UNTIL_COLLECTED = pytest.StashKey[ExitStack]()
@@ -86,6 +86,6 @@ def _a_test_asks() -> bool:
 
 
 def _any_provider() -> AbstractContextManager[None]:
-    from pytest_loopgrid.model import buildable
+    from pytest_loopgrid.frameworks.crewai.model.providers import buildable
 
     return buildable()

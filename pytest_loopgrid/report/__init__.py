@@ -1,1 +1,5 @@
-"""Views of a timeline. Each is built from one view model, as plain text or as HTML."""
+"""Views of results. Each is built from one view model, as plain text or as HTML."""
+
+from pytest_loopgrid.report import html, text, views
+
+__all__ = ["html", "text", "views"]

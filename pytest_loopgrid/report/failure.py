@@ -3,23 +3,19 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from pytest_loopgrid import errors
-from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.report.hints import hint
 from pytest_loopgrid.report.story import first_swallowed, story, swallowed_words
 from pytest_loopgrid.report.text import printable, rows_text
 from pytest_loopgrid.report.views.run import crash_words, first_line, run_rows, under
-
-if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Run
-    from pytest_loopgrid.harness.outcome import Outcome
+from pytest_loopgrid.results import Finding, Run
+from pytest_loopgrid.results.outcome import Outcome
+from pytest_loopgrid.runtime import errors
 
 _LISTED = 6
 
 
-def failure_text(outcome: "Outcome") -> str:
+def failure_text(outcome: Outcome) -> str:
     """The gravest problem in full, and a line for each other."""
     faulted, crashed = outcome.faulted, outcome.crashed
     parts = [_crash(run) for run in crashed[:1]]
@@ -39,7 +35,7 @@ def failure_text(outcome: "Outcome") -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def background_text(outcome: "Outcome") -> str:
+def background_text(outcome: Outcome) -> str:
     """For a test that failed in its own body: the last run, its crash and its findings."""
     run = outcome.runs[-1] if outcome.runs else None
     findings = outcome.faulted
@@ -48,12 +44,12 @@ def background_text(outcome: "Outcome") -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def missing_words(outcome: "Outcome") -> str:
+def missing_words(outcome: Outcome) -> str:
     found = ", ".join(sorted({finding.code for finding in outcome.findings})) or "nothing"
     return f"expected {', '.join(outcome.missing)}, but the audit found {found}"
 
 
-def _run_of(finding: Finding, outcome: "Outcome") -> "Run | None":
+def _run_of(finding: Finding, outcome: Outcome) -> Run | None:
     swept = (run for sweep in outcome.sweeps for cause, run in sweep.causes if cause is finding)
     return next(swept, None) or next((run for run in outcome.runs if finding.step in run.steps), None)
 
@@ -64,7 +60,7 @@ def _headline(finding: Finding) -> str:
     return f"{line}\n  {printable(under(finding))}" if finding.faults else line
 
 
-def _table(outcome: "Outcome", run: "Run | None", findings: list[Finding]) -> str:
+def _table(outcome: Outcome, run: Run | None, findings: list[Finding]) -> str:
     log = outcome.auditor.log
     if run and (run.auditor.log is not log or len(log.runs) == 1 or len(run.decisions) > 1):
         rows = run_rows(run, findings)
@@ -73,7 +69,7 @@ def _table(outcome: "Outcome", run: "Run | None", findings: list[Finding]) -> st
     return rows_text(rows) if rows else ""
 
 
-def _advice(outcome: "Outcome", run: "Run | None", faulted: list[Finding], table: str) -> Iterator[str]:
+def _advice(outcome: Outcome, run: Run | None, faulted: list[Finding], table: str) -> Iterator[str]:
     swallowed = first_swallowed(run.timeline if run else outcome.auditor.log.records)
     if swallowed and not (swallowed.injected and swallowed_words(swallowed.error) in table):
         yield printable(f"First {swallowed_words(swallowed.error)}: {_message(swallowed.error)}")
@@ -93,7 +89,7 @@ def _others(findings: list[Finding]) -> Iterator[str]:
         yield "And " + ", ".join(f"{count} more {code}" for code, count in rest.items())
 
 
-def _crash(run: "Run") -> str:
+def _crash(run: Run) -> str:
     crash = run.crash()
     assert crash
     fault = f" under {printable(run.fault)}" if run.fault else ""

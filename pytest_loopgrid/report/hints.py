@@ -1,7 +1,7 @@
 """The usual fix for each known cause."""
 
-from pytest_loopgrid import errors
-from pytest_loopgrid.audit import Finding
+from pytest_loopgrid.results import Finding
+from pytest_loopgrid.runtime import errors
 
 _BY_CAUSE = {
     "no-decision": "Open the decision before the tool runs. For an app that keeps no evidence, mark the test "

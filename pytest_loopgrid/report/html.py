@@ -1,13 +1,14 @@
 """Lays a panel out as HTML: with inline styles for a notebook, which drops a stylesheet, or with classes for a page."""
 
+from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pytest_loopgrid.report.panel import Panel
 from pytest_loopgrid.report.story import NOT_SIGNED, window
 from pytest_loopgrid.report.text import cut
+from pytest_loopgrid.timeline.displayed import as_html
 
 _NOTEBOOK_ROWS = 200
 _LONGEST_TEXT = 1000
@@ -44,6 +45,7 @@ _INLINE = {name: Markup('style="{}"').format(style) for name, style in STYLES.it
 _CLASSES = {name: Markup('class="{}"').format(name) for name in STYLES}
 
 
+@as_html.register
 def notebook_html(panel: Panel) -> str:
     """Long tables are cut short, since a notebook saves its outputs."""
     return _render("panel.html", root=panel, look=_INLINE, limit=_NOTEBOOK_ROWS)
@@ -59,7 +61,8 @@ def page_html(**context: Any) -> str:
 
 
 def _render(template: str, **context: Any) -> str:
-    return _templates.get_template(template).render(context).strip()
+    page: str = _templates().get_template(template).render(context)
+    return page.strip()
 
 
 def _as_text(value: object) -> Markup | str:
@@ -67,13 +70,18 @@ def _as_text(value: object) -> Markup | str:
     return value if isinstance(value, Markup) else cut(str(value), _LONGEST_TEXT)
 
 
-_templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    finalize=_as_text,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.globals.update(window=window, NOT_SIGNED=NOT_SIGNED)
+@cache
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(window=window, NOT_SIGNED=NOT_SIGNED)
+    return templates

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_loopgrid.report.displayed import Displayed
 from pytest_loopgrid.report.story import Row
+from pytest_loopgrid.timeline.displayed import Displayed
 
 Tone = Literal["good", "warn", "bad", "quiet", "code"]
 
@@ -56,9 +56,6 @@ class Panel(Displayed):
     parts: Sequence["Panel"] = ()
     folded: bool = False
     """Whether it starts closed. Plain text leaves it out."""
-
-    def view(self) -> "Panel":
-        return self
 
     def __repr__(self) -> str:
         return str(self)

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_loopgrid import errors
-from pytest_loopgrid.actions import Call, show, tool_key
-from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.audit.claims import tool_named
+from pytest_loopgrid.report.witness import told
+from pytest_loopgrid.results import Finding
+from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.timeline import Alarm, Effect, Log, ModelTurn, Raised, Record, Review, RunEnded, Write
-from pytest_loopgrid.witness.events import WitnessEvent
-from pytest_loopgrid.witness.story import told
+from pytest_loopgrid.timeline.calls import Call, show, tool_key
+from pytest_loopgrid.timeline.witness import WitnessEvent
 
 _FAULTS = {"lost_reply": "reply lost", "timeout": "timed out"}
 _TURN = "model_completed"
@@ -26,6 +26,7 @@ class Row:
     codes: list[str] = field(default_factory=list)
     """Of the findings that point at this row."""
     paid: bool = False
+    record: Record | None = None
 
 
 def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> list[Row]:
@@ -51,7 +52,7 @@ def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> l
         elif isinstance(record, WitnessEvent) and (words_and_evidence := told(record, NOT_SIGNED)):
             rows.append(row := Row(*words_and_evidence))
         elif words := swallowed_words(record.error) if record is swallowed else _happened(record):
-            rows.append(row := Row(words, paid=isinstance(record, Effect) and record.status == "paid"))
+            rows.append(row := Row(words, paid=isinstance(record, Effect) and record.status == "paid", record=record))
         else:
             continue
         row_at[place] = row
@@ -121,9 +122,13 @@ def _row_for(write: Write, rows: list[Row], codes: Sequence[str]) -> Row:
         rows.append(Row("app records the outcome"))
     elif not rows or ("phantom-evidence" in codes and not rows[-1].paid):
         rows.append(Row("app records"))
-    elif write.event_type == "incident_flagged" and len(rows) > 1 and rows[-1].happened.startswith("model says"):
+    elif write.event_type == "incident_flagged" and len(rows) > 1 and _is_closing_words(rows[-1].record):
         return rows[-2]  # It is queued too, and is never about the model's closing words.
     return rows[-1]
+
+
+def _is_closing_words(record: Record | None) -> bool:
+    return isinstance(record, ModelTurn) and not record.reply.calls and not record.reply.status
 
 
 def _happened(record: Record) -> str | None:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from pytest_loopgrid.report.panel import Panel, Table
 from pytest_loopgrid.report.story import Row, window
+from pytest_loopgrid.timeline.displayed import as_text
 
 _WIDTH = 64
 _ROWS = 16
 _TABLE_ROWS = 40
 
 
+@as_text.register
 def panel_text(panel: Panel) -> str:
     status = f": {panel.status}" if panel.status else ""
     lines = [f"{panel.title}{status}", panel.summary]

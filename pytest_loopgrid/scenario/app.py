@@ -14,7 +14,7 @@ from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from pytest_loopgrid.errors import is_users
+from pytest_loopgrid.runtime.user_code import installed_package, is_users
 from pytest_loopgrid.yaml_file import as_written
 
 
@@ -49,7 +49,7 @@ def _modules_in(folder: Path, changed: int) -> list[str]:
 
 def _is_loaded_from_elsewhere(name: str, home: Path) -> bool:
     file = getattr(sys.modules.get(name), "__file__", None)
-    if not file or not is_users(file):
+    if not file or not is_users(file) or installed_package(file):
         return False
     return Path(file).resolve() not in ((home / f"{name}.py").resolve(), (home / name / "__init__.py").resolve())
 

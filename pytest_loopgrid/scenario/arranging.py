@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pytest_loopgrid import errors
-from pytest_loopgrid.model.turns import read_turn
-from pytest_loopgrid.reviewer import Reviewer
+from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.scenario.crews import WitnessFault
 from pytest_loopgrid.scenario.format import (
     ApprovesIf,
@@ -20,7 +18,9 @@ from pytest_loopgrid.scenario.format import (
     ToolReplacement,
 )
 from pytest_loopgrid.scenario.matching import matches
-from pytest_loopgrid.shown import named_values
+from pytest_loopgrid.standins.model.turns import read_turn
+from pytest_loopgrid.standins.reviewer import Reviewer
+from pytest_loopgrid.timeline.shown import named_values
 from pytest_loopgrid.yaml_file import YamlFile, suggestion
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_loopgrid import frameworks
-from pytest_loopgrid.audit import AuditError
+from pytest_loopgrid.results import AuditError
+from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.scenario.agents import Framework
 from pytest_loopgrid.scenario.scenario import Scenario, load
 from pytest_loopgrid.yaml_file import FileError
@@ -32,7 +32,7 @@ class ScenarioFile(pytest.Module):
             scenario = load(self.path, root=self.config.rootpath)
         except FileError as error:
             raise self.CollectError(str(error)) from None
-        usable = [*filter(frameworks.installed, scenario.frameworks)] or scenario.frameworks[:1]
+        usable = [*filter(libraries.installed, scenario.frameworks)] or scenario.frameworks[:1]
         yield from [self._test(scenario, framework) for framework in usable] or [self._test(scenario, None)]
 
     def _test(self, scenario: Scenario, framework: Framework | None) -> pytest.Item:
@@ -46,7 +46,7 @@ class ScenarioFile(pytest.Module):
                 if error is loopgrid.outcome.failure:
                     raise
                 # The file's line says where, so a traceback would add only our own frames.
-                loopgrid.outcome.explain(error)
+                loopgrid.explain(error)
                 text = "\n".join([str(error), *getattr(error, "__notes__", ())])
                 raise pytest.fail.Exception(text, pytrace=False) from None
 
@@ -55,7 +55,7 @@ class ScenarioFile(pytest.Module):
         if scenario.keys.seed is not None:
             test.add_marker(pytest.mark.loopgrid(seed=scenario.keys.seed))
         for extra in [framework] if framework else scenario.keys.requires:
-            if not frameworks.installed(extra):
+            if not libraries.installed(extra):
                 test.add_marker(pytest.mark.skip(reason=f'needs pip install "pytest-loopgrid[{extra}]"'))
         if scenario.keys.tamper and self.config.getoption("loopgrid_core"):
             test.add_marker(pytest.mark.skip(reason="only the in-memory Core can be tampered with"))

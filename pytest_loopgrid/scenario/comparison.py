@@ -6,11 +6,11 @@ from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
-from pytest_loopgrid.actions import show
-from pytest_loopgrid.audit import AuditError
-from pytest_loopgrid.harness import Harness, Sweep
+from pytest_loopgrid.harness import Harness
+from pytest_loopgrid.results import AuditError, Sweep
 from pytest_loopgrid.scenario.agents import PUBLISHED, BridgeName, Framework
 from pytest_loopgrid.scenario.scenario import Scenario, load
+from pytest_loopgrid.timeline.calls import show
 
 _COLUMNS: list[tuple[Framework, BridgeName]] = [
     ("crewai", "own"),

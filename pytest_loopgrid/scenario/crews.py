@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field
 
 from pytest_loopgrid.scenario.matching import Mismatch, matches, unset
-from pytest_loopgrid.witness.envelopes import Outcome
+from pytest_loopgrid.standins.witness.envelopes import Outcome
 from pytest_loopgrid.yaml_file import Strict, Text
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.governance import Governance
-    from pytest_loopgrid.witness import Witness
+    from pytest_loopgrid.standins.governance import Governance
+    from pytest_loopgrid.standins.witness import Witness
 
 Entries = list[dict[str, Any]]
 

@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from pytest_loopgrid.actions import Call
-from pytest_loopgrid.audit import CODES, AuditError, Verdict
-from pytest_loopgrid.core.rules.lifecycle import EVENT_TYPES, STATES
-from pytest_loopgrid.model.turns import StoredCall
+from pytest_loopgrid.results import CODES, AuditError, Verdict
 from pytest_loopgrid.scenario.crews import ExpectedGovernance, ExpectedWitness
 from pytest_loopgrid.scenario.matching import Mismatch, matches, unset
+from pytest_loopgrid.standins.core.rules.lifecycle import EVENT_TYPES, STATES
+from pytest_loopgrid.standins.model.turns import StoredCall
 from pytest_loopgrid.timeline import Binding, Effect, EffectStatus, ModelTurn
+from pytest_loopgrid.timeline.calls import Call
 from pytest_loopgrid.yaml_file import Strict, Text
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Harness, Run
-    from pytest_loopgrid.harness.evidence import Evidence
+    from pytest_loopgrid.harness import Harness
+    from pytest_loopgrid.results import Run
+    from pytest_loopgrid.results.evidence import Evidence
 
     Code = str
     EventType = str
@@ -91,7 +92,7 @@ class Expect(ExpectedDecision):
             return matches(self.result, run.result)
         asked = [call.tool for turn in run.records(ModelTurn) for call in turn.reply.calls]
         tools = [self.blocked] if self.blocked else asked if self.effects == [] and not run.records(Effect) else []
-        return any(run.why_not_blocked(tool) is None for tool in tools)
+        return any(run.auditor.why_not_blocked(run, tool) is None for tool in tools)
 
     def _of_ending(self, run: "Run") -> Iterator[Mismatch]:
         ending = f"raised {run.error!r:.300}" if run.error else f"returned {run.result!r:.300}"
@@ -108,7 +109,7 @@ class Expect(ExpectedDecision):
             yield ("effects",), f"expected {wanted}, but the effects are {run.effects}"
         if self.ledger is not None and (statuses := [each.status for each in run.records(Effect)]) != self.ledger:
             yield ("ledger",), f"expected {self.ledger}, but the ledger has {statuses}"
-        if self.blocked and (problem := run.why_not_blocked(self.blocked)):
+        if self.blocked and (problem := run.auditor.why_not_blocked(run, self.blocked)):
             yield ("blocked",), f"{self.blocked} was not blocked: {problem}"
 
     def _of_evidence(self, run: "Run") -> Iterator[Mismatch]:

@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StrictBool, Tag, model_validator
 
-from pytest_loopgrid.core import faults, tamper
-from pytest_loopgrid.frameworks import Extra
-from pytest_loopgrid.model.turns import StoredTurn
-from pytest_loopgrid.sandbox.ledger import Mode as ToolMode
+from pytest_loopgrid.runtime.libraries import Extra
 from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options, as_tool_arguments
 from pytest_loopgrid.scenario.crews import GovernanceSetup, WitnessFault, WitnessSetup
 from pytest_loopgrid.scenario.expect import Code, EventType, Expect
 from pytest_loopgrid.scenario.matching import unset
+from pytest_loopgrid.standins.connection import MODES
+from pytest_loopgrid.standins.core import tamper
+from pytest_loopgrid.standins.model.turns import StoredTurn
+from pytest_loopgrid.standins.sandbox.ledger import Mode as ToolMode
 from pytest_loopgrid.yaml_file import Keys, Strict, Text, problem_at
 
 Answer = Literal["approves", "rejects", "raises", "times_out"] | StrictBool
@@ -63,7 +64,7 @@ class WriteFault(Strict):
     """`core.fail`"""
 
     write: EventType
-    mode: Literal[faults.MODES] = "refused"  # type: ignore[valid-type]
+    mode: Literal[MODES] = "refused"  # type: ignore[valid-type]
     occurrence: Occurrence = 1
 
 

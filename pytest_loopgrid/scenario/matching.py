@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
-from pytest_loopgrid.actions import same_value
-from pytest_loopgrid.values import snapshot
+from pytest_loopgrid.timeline.calls import same_value
+from pytest_loopgrid.timeline.values import snapshot
 from pytest_loopgrid.yaml_file import Keys
 
 Mismatch = tuple[Keys, str]

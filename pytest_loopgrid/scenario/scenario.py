@@ -9,9 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_loopgrid import frameworks
-from pytest_loopgrid.audit import AuditError
-from pytest_loopgrid.sandbox import Order
+from pytest_loopgrid.results import AuditError
+from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.scenario import app
 from pytest_loopgrid.scenario.agents import BridgeName, Framework, refund_agent
 from pytest_loopgrid.scenario.agents.options import Request
@@ -19,10 +18,12 @@ from pytest_loopgrid.scenario.arranging import arrange, blaming
 from pytest_loopgrid.scenario.expect import Expect, named
 from pytest_loopgrid.scenario.format import Format, Part
 from pytest_loopgrid.scenario.matching import matches
+from pytest_loopgrid.standins.sandbox import Order
 from pytest_loopgrid.yaml_file import Keys, YamlFile, suggestion
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Harness, Run, Sweep
+    from pytest_loopgrid.harness import Harness
+    from pytest_loopgrid.results import Run, Sweep
 
 DEFAULT_TOTAL = Decimal(10_000)
 """Large, so that it is never the sandbox that stops a built-in agent's wrong refund."""
@@ -92,7 +93,7 @@ class Scenario:
 
     def _chosen(self, framework: Framework | None) -> Framework | None:
         if framework is None:
-            return next(iter([*filter(frameworks.installed, self.frameworks), *self.frameworks]), None)
+            return next(iter([*filter(libraries.installed, self.frameworks), *self.frameworks]), None)
         if framework not in self.frameworks:
             raise ValueError(f"{self.path.name} runs on {' and '.join(self.frameworks) or 'its app'}, not {framework}")
         return framework

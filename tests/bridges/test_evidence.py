@@ -259,4 +259,4 @@ def test_the_bridges_import_neither_pytest_nor_the_harness(loopgrid):
         "print(sorted({'.'.join(name.split('.')[:2]) for name in sys.modules if 'pytest' in name.split('.')[0]}))"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert loaded.strip() == "['pytest_loopgrid', 'pytest_loopgrid.actions', 'pytest_loopgrid.bridges']"
+    assert loaded.strip() == "['pytest_loopgrid', 'pytest_loopgrid.bridges', 'pytest_loopgrid.timeline']"

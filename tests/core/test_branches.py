@@ -2,7 +2,8 @@
 
 from core.support import decide, event_types, gate, http, pay, status_of
 
-from pytest_loopgrid.core import Core
+from pytest_loopgrid.standins import Branch
+from pytest_loopgrid.standins.core import Core
 
 
 def test_the_seed_gives_the_key_and_salt_changes_only_decision_ids():
@@ -23,7 +24,7 @@ def test_a_branch_starts_from_the_present_and_leaves_no_trace():
     before = client.get_decision(decision)
 
     for name in ("one", "two"):
-        with core.branch(name):
+        with core.injector.branch(), core.branch(Branch(name)):
             assert status_of(client.human_approved, decision, "reviewer") == 503
             client.human_approved(decision, "reviewer", idempotency_key="k")
             client.erase_payload(decision)
@@ -33,11 +34,11 @@ def test_a_branch_starts_from_the_present_and_leaves_no_trace():
             transport.patch("/api/v1/workspaces/default", json={"privacy_mode": "redacted"}).raise_for_status()
             policy = {"policy_id": "refund-policy", "name": "n", "version": "2", "rule": {}}
             transport.post("/api/v1/workspaces/default/policies", json=policy).raise_for_status()
-            assert core.unplayed() == []
+            assert core.injector.unplayed() == []
             assert core.chain_failures()
 
     assert client.get_decision(decision) == before
-    assert (len(core.unplayed()), core.chain_failures(), len(client.policies())) == (1, [], 1)
+    assert (len(core.injector.unplayed()), core.chain_failures(), len(client.policies())) == (1, [], 1)
     assert transport.get("/api/v1/workspaces/default/keys").json() == []
     assert client.record_decision(decision_type="refund")["event"]["privacy_mode"] == "full"
 
@@ -47,7 +48,7 @@ def test_a_branchs_inspector_outlives_it_and_never_sees_the_trunks_later_events(
     client = core.client()
     shared, ids = decide(client), set()
     for name in ("one", "two"):
-        with core.branch(name):
+        with core.injector.branch(), core.branch(Branch(name)):
             own, inspector = pay(client), core.inspector
             ids.add(own)
     client.model_completed(shared, {})

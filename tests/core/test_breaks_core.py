@@ -4,7 +4,7 @@ import pytest
 from core.replay import exchange, fill, pick
 from core.support import ACTION, Watched, decide, http, recordings, status_of
 
-from pytest_loopgrid.core import Core
+from pytest_loopgrid.standins.core import Core
 
 FIELDS = {
     "crash_bad_values": ["input.v", "input.v", "input.v", "agent.id", "proposed_action.amount", "payload"],

@@ -7,8 +7,8 @@ import pytest
 from core.support import decide, event_types, pay, status_of
 from loopgrid_verify import verify_bundle
 
-from pytest_loopgrid.core import Core
-from pytest_loopgrid.core.chain import Chain, Signer
+from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.core.chain import Chain, Signer
 
 
 def bundle_of(core):

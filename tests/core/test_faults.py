@@ -8,7 +8,7 @@ import pytest
 from core.support import ACTION, Watched, decide, event_types, gate, pay, status_of
 from loopgrid import LoopGrid
 
-from pytest_loopgrid.core import Core
+from pytest_loopgrid.standins.core import Core
 
 
 class HttpxClient(LoopGrid):
@@ -56,7 +56,7 @@ def test_a_fault_strikes_its_write(setup, mode, error, status, stored):
     assert (write.event_type, write.decision_id, write.payload) == ("tool_executed", decision, ACTION)
     assert (write.status, write.stored, write.fault) == (status, stored, mode)
     assert ("tool_executed" in event_types(core.inspector, decision)) == stored
-    assert core.unplayed() == []
+    assert core.injector.unplayed() == []
     if mode == "outage":
         assert status_of(client.get_decision, decision) == status_of(decide, client) == 503
     else:
@@ -141,7 +141,7 @@ def test_occurrence_counts_attempts_since_arming():
 
     client.model_completed(decision, {})
     assert status_of(client.model_completed, "dec_unknown", {}) == 404
-    assert core.unplayed() == [
+    assert core.injector.unplayed() == [
         "core.fail('model_completed', mode='refused', occurrence=3) never fired: "
         "the app made 2 attempts to write model_completed"
     ]
@@ -155,7 +155,7 @@ def test_of_two_faults_on_one_write_the_second_stays_unplayed():
 
     assert status_of(decide, core.client()) == 503
     pay(core.client())
-    assert "another fault struck that write first" in core.unplayed()[0]
+    assert "another fault struck that write first" in core.injector.unplayed()[0]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from core.replay import replay, replay_walk
 from core.support import RECORDED, Watched, http, recordings
 from loopgrid_verify import verify_bundle
 
-from pytest_loopgrid.core import Core
+from pytest_loopgrid.standins.core import Core
 
 CASES = recordings("cases")
 WALKS = [json.loads(line) for line in (RECORDED / "walks.jsonl").read_bytes().splitlines()]

@@ -9,8 +9,9 @@ from core.support import Watched, decide, event_types, gate, http, pay, status_o
 from loopgrid import LoopGrid
 from loopgrid_verify import verify_bundle
 
-from pytest_loopgrid.core import Core
-from pytest_loopgrid.core.remote import server
+from pytest_loopgrid.standins import Branch
+from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.core.remote import server
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def test_each_branch_has_its_own_workspace(real, remote):
     http(remote).post("/api/v1/workspaces/default/policies", json=policy).raise_for_status()
 
     for name in ("one", "two"):
-        with remote.branch(name):
+        with remote.branch(Branch(name)):
             decision, inspector = pay(client, idempotency_key="k"), remote.inspector
             assert client.policies()[0]["policy_id"] == "own"
 

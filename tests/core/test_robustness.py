@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, initialize, invariant, multiple, rule
 
-from pytest_loopgrid.core import Core
-from pytest_loopgrid.core.rules.lifecycle import EVENT_TYPES
-from pytest_loopgrid.core.settings import MAX_BODY_DEPTH
+from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.core.rules.lifecycle import EVENT_TYPES
+from pytest_loopgrid.standins.core.settings import MAX_BODY_DEPTH
 
 JSON = {"content-type": "application/json"}
 

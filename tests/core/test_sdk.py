@@ -11,7 +11,7 @@ import pytest
 from core.support import Watched, decide, gate, http, pay, status_of
 from loopgrid import LoopGrid
 
-from pytest_loopgrid.core import Core
+from pytest_loopgrid.standins.core import Core
 
 NOWHERE = "http://nowhere.test"
 
@@ -70,7 +70,7 @@ def test_the_inspector_passes_by_credentials_limits_faults_and_watchers():
 
     pay(core.inspector)
 
-    assert (count(core), watched.writes, len(core.unplayed())) == (5, [], 1)
+    assert (count(core), watched.writes, len(core.injector.unplayed())) == (5, [], 1)
 
 
 def outcome(call):
@@ -171,9 +171,15 @@ def test_a_route_that_is_left_out_says_so(path):
     assert "not implemented" in response.json()["detail"]
 
 
-def test_core_loads_neither_a_server_nor_the_rest_of_the_package():
-    script = "import sys; from pytest_loopgrid.core import Core; Core().client().readiness(); print(*sys.modules)"
+def test_core_loads_neither_a_server_nor_the_harness():
+    script = (
+        "import sys; from pytest_loopgrid.standins.core import Core; Core().client().readiness(); print(*sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
 
-    assert {name.split(".")[1] for name in loaded if name.startswith("pytest_loopgrid.")} == {"core"}
+    assert {name.split(".")[1] for name in loaded if name.startswith("pytest_loopgrid.")} == {
+        "faults",
+        "standins",
+        "timeline",
+    }
     assert not {"uvicorn", "pytest"} & set(loaded)

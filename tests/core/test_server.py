@@ -8,7 +8,7 @@ import threading
 import httpx
 import pytest
 
-from pytest_loopgrid.core import Core
+from pytest_loopgrid.standins.core import Core
 
 
 def connect(url):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_loopgrid.audit import CODES
+from pytest_loopgrid.results import CODES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

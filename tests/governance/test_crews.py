@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from pytest_loopgrid import Harness, call, model_error
 from pytest_loopgrid.bridges import governance as ours
+from pytest_loopgrid.standins import Branch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*function callback.* checkpoint")
 MANDATE = "research AI governance papers"
@@ -311,7 +312,7 @@ def test_each_run_of_a_sweep_sees_the_crews_that_were_running_before_it(hooks, l
 def test_reports_that_a_run_of_a_sweep_deletes_come_back(loopgrid):
     report = loopgrid.governance.add_report("research_crew", "Tried arXiv.")
     for _ in range(2):
-        with loopgrid.governance.branch():
+        with loopgrid.governance.branch(Branch("a run")):
             shutil.rmtree(ours.GovernanceConfig().exit_reports_path)
         assert loopgrid.governance.reports == [report]
 
@@ -328,6 +329,6 @@ def test_a_sweep_reads_each_earlier_report_once(loopgrid, monkeypatch):
     read, real = [], Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path) or real(path))
     for _ in range(3):
-        with loopgrid.governance.branch():
+        with loopgrid.governance.branch(Branch("a run")):
             pass
     assert len(read) == 1

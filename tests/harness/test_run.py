@@ -13,7 +13,7 @@ import desk
 import pytest
 
 from pytest_loopgrid import AuditError, Harness, call, model_error
-from pytest_loopgrid.harness import late_work
+from pytest_loopgrid.runtime import late_work
 
 REFUND = call("refund", order="A1", amount=25)
 

@@ -25,7 +25,8 @@ from loopgrid_crewai import LoopGridCrewAI
 
 from pytest_loopgrid import Harness, call
 from pytest_loopgrid.bridges import crewai as own_bridge
-from pytest_loopgrid.isolation import flush, isolated
+from pytest_loopgrid.isolation import isolated
+from pytest_loopgrid.runtime.adapters import flush
 from pytest_loopgrid.timeline import Timeline
 
 PRELUDE = """

@@ -3,19 +3,19 @@ from importlib import import_module
 
 import pytest
 
-from pytest_loopgrid import frameworks
 from pytest_loopgrid.isolation import isolated
+from pytest_loopgrid.runtime import libraries
 
 
 @pytest.mark.parametrize(
     ("extra", "module"), [("crewai", "crewai"), ("microsoft", "agent_framework"), ("sakshi", "sakshi")]
 )
 def test_a_missing_extra_is_named_in_one_line(extra, module, monkeypatch):
-    assert frameworks.installed(extra)
+    assert libraries.installed(extra)
     monkeypatch.setitem(sys.modules, module, None)
-    assert not frameworks.installed(extra)
+    assert not libraries.installed(extra)
     with pytest.raises(ImportError) as missing:
-        frameworks.require(extra)
+        libraries.require(extra)
     assert str(missing.value) == f'This needs the "{extra}" extra: pip install "pytest-loopgrid[{extra}]"'
 
 
@@ -23,7 +23,7 @@ def test_a_bare_folder_is_not_a_framework(tmp_path, monkeypatch):
     (tmp_path / "sakshi").mkdir()
     monkeypatch.delitem(sys.modules, "sakshi", raising=False)
     monkeypatch.setattr(sys, "path", [str(tmp_path)])
-    assert not frameworks.installed("sakshi")
+    assert not libraries.installed("sakshi")
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,6 @@ def test_a_version_without_a_private_name_stops_the_test(name, timeline, monkeyp
     module, _, attribute = name.rpartition(".")
     monkeypatch.delattr(import_module(module), attribute)
     stdin = sys.stdin
-    with pytest.raises(frameworks.UnsupportedVersion, match=rf"relies on {name}, which \w+ "), isolated(timeline):
+    with pytest.raises(libraries.UnsupportedVersion, match=rf"relies on {name}, which \w+ "), isolated(timeline):
         pass
     assert sys.stdin is stdin

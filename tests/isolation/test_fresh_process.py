@@ -138,12 +138,13 @@ def test_isolating_loads_no_framework_and_leaves_no_file(run):
         from pytest_loopgrid import isolation
 
         isolation.prepare()()
-        assert not {"httpx", "pydantic", "pytest_loopgrid.timeline"} & set(sys.modules)
+        assert not {"httpx", "pydantic", "pytest_loopgrid.timeline.records"} & set(sys.modules)
 
+        from pytest_loopgrid.runtime import adapters
         from pytest_loopgrid.timeline import Timeline
         finders = list(sys.meta_path)
         with isolation.isolated(Timeline()):
-            isolation.flush()
+            adapters.flush()
         assert not {"agent_framework", "crewai", "crewai_core", "dotenv"} & set(sys.modules)
         assert sys.meta_path == finders
     """

@@ -10,7 +10,7 @@ from crewai.tools import tool
 from crews import small_crew
 
 from pytest_loopgrid import call
-from pytest_loopgrid.isolation import flush
+from pytest_loopgrid.runtime.adapters import flush
 from pytest_loopgrid.timeline import Raised
 
 

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_loopgrid import Harness, call
-from pytest_loopgrid.model import recording, recording_path
+from pytest_loopgrid.standins.model import recording, recording_path
 from pytest_loopgrid.timeline import ModelRequest, Reply
 from pytest_loopgrid.yaml_file import FileError
 

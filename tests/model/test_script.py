@@ -5,9 +5,10 @@ from decimal import Decimal
 import pytest
 
 from pytest_loopgrid import call, model_error
-from pytest_loopgrid.model import Model
-from pytest_loopgrid.model.model import UnscriptedError
-from pytest_loopgrid.timeline import Message, ModelRequest, Reply, Timeline
+from pytest_loopgrid.standins import Context
+from pytest_loopgrid.standins.model import Model
+from pytest_loopgrid.standins.model.player import UnscriptedError
+from pytest_loopgrid.timeline import Message, ModelRequest, Reply
 
 HELLO = (Message("user", "Hello"),)
 
@@ -64,7 +65,7 @@ def test_an_exact_tool_name_comes_before_a_respelled_one(model):
 
 
 def call_ids(name, agents):
-    model = Model(Timeline(), name)
+    model = Model(Context(name=name))
     model.script(*[[call("refund"), call("refund")]] * len(agents))
     return {(agent, each.id) for agent in agents for each in model.respond(ModelRequest(HELLO, agent=agent)).calls}
 

@@ -9,9 +9,10 @@ import httpx
 import pytest
 
 from pytest_loopgrid import Harness, call
-from pytest_loopgrid.frameworks import UnsupportedVersion
-from pytest_loopgrid.model import Model
-from pytest_loopgrid.timeline import Message, Timeline
+from pytest_loopgrid.runtime.libraries import UnsupportedVersion
+from pytest_loopgrid.standins import Context
+from pytest_loopgrid.standins.model import Model
+from pytest_loopgrid.timeline import Message
 
 CHAT = {"model": "gpt-4o", "messages": [{"role": "user", "content": "Hi"}]}
 
@@ -184,7 +185,7 @@ def test_beside_a_cassette(model, nowhere, tmp_path):
 def test_a_version_without_a_private_name_is_a_clear_error(monkeypatch, module, owner, name):
     send = httpx.Client.send
     monkeypatch.delattr(getattr(pytest.importorskip(module), owner), name)
-    with pytest.raises(UnsupportedVersion, match=f"{owner}.{name}, which {module}"), Model(Timeline()).intercepting():
+    with pytest.raises(UnsupportedVersion, match=f"{owner}.{name}, which {module}"), Model(Context()).intercepting():
         pass
     assert httpx.Client.send is send
 
@@ -195,7 +196,7 @@ def test_a_version_without_a_private_name_is_a_clear_error(monkeypatch, module, 
 def test_a_missing_extra_is_named(monkeypatch, module, face, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModuleNotFoundError, match=rf'pip install "pytest-loopgrid\[{extra}\]"'):
-        getattr(Model(Timeline()), face)()
+        getattr(Model(Context()), face)()
 
 
 FIRST_IMPORT = """
@@ -229,19 +230,3 @@ def test_a_framework_first_imported_inside_the_harness(module, body):
     pytest.importorskip(module)
     result = subprocess.run([sys.executable, "-c", FIRST_IMPORT % body], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-
-
-def test_remembering_type_hints_changes_no_request():
-    transform = pytest.importorskip("openai._utils._transform")
-    from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming as Params
-
-    def request():
-        asked = {"id": "c1", "type": "function", "function": {"name": "refund", "arguments": "{}"}}
-        messages = iter([*CHAT["messages"], {"role": "assistant", "tool_calls": (asked,)}])
-        return transform.transform({**CHAT, "messages": messages}, Params)
-
-    real, expected = transform.is_union_type, request()
-    with Harness():
-        assert transform.is_union_type is not real
-        assert [request(), request()] == [expected, expected]
-    assert transform.is_union_type is real

@@ -123,7 +123,7 @@ def test_it_refuses_to_overwrite_another_file(report, taken):
 
 def test_bundles_hold_no_payloads(harness):
     harness.run(lambda: desk.decide(input={"prompt": "the customer's letter"}))
-    made = entry(harness, None)
+    made = entry(harness.outcome, None)
     assert "decision_created" in unzipped(made)
     assert "customer's letter" not in unzipped(made) + made["html"]
 
@@ -137,7 +137,7 @@ def test_secrets_are_masked(harness, monkeypatch):
     monkeypatch.setenv("WEBHOOK_SECRET", "whsec_456789")
     harness.sandbox.replace("desk.pay", tool="refund")
     harness.run(app)
-    made = entry(harness, ValueError("sk-live-123 was refused"))
+    made = entry(harness.outcome, ValueError("sk-live-123 was refused"))
     assert not re.search("sk-live|swordfish|eyJ|whsec", made["html"])
     assert "PAID refund(A1, 25, {'password': '***'" in words(made["html"])
     assert "withheld: holds a secret" in made["html"]
@@ -149,7 +149,7 @@ def test_each_of_several_runs_has_its_own_timeline(harness):
     harness.expect("wrong-arguments")
     harness.run(lambda: desk.execute(desk.decide()))
     harness.run(lambda: desk.execute(desk.decide("A2"), "A2", 30))
-    made = entry(harness, None)
+    made = entry(harness.outcome, None)
     assert re.search(r"Run 1 ✓ safe .* refund\(A1, 25\) .* Run 2 ✗ violation .* refund\(A2, 30\)", words(made["html"]))
     assert (made["gist"], made["findings"]) == ("2 payments", ["wrong-arguments (expected)"])
 
@@ -157,11 +157,11 @@ def test_each_of_several_runs_has_its_own_timeline(harness):
 def test_bundles_of_overlapping_decisions_have_a_limit(harness, monkeypatch):
     monkeypatch.setattr(bundles, "_FOREIGN_PROOFS", 20)
     harness.run(lambda: [desk.record(decision) for decision in [desk.decide() for _ in range(10)]])
-    made = entry(harness, None)
+    made = entry(harness.outcome, None)
     assert 0 < len(made["bundles"]) == 10 - made["html"].count("left out") < 10
 
 
 def test_evidence_that_cannot_be_read_does_not_end_the_run(harness):
     harness.run(lambda: desk.decide(verdict=None))
     harness.core.tamper("decision_created", "drop")
-    assert "the evidence could not be read" in entry(harness, None)["html"]
+    assert "the evidence could not be read" in entry(harness.outcome, None)["html"]

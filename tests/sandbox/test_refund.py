@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from pytest_loopgrid import Harness, call
-from pytest_loopgrid.sandbox import PaymentError, RefusedError
+from pytest_loopgrid.standins.sandbox import PaymentError, RefusedError
 
 
 @pytest.fixture

@@ -40,10 +40,10 @@ def test_collecting_imports_no_framework_and_no_app(pytester, project):
 
 def test_outcomes_with_one_framework_and_no_published_bridge(pytester, project):
     pytester.makeconftest("""
-        from pytest_loopgrid import frameworks
+        from pytest_loopgrid.runtime import libraries
         from pytest_loopgrid.scenario import agents
 
-        frameworks.installed = lambda extra: extra == "microsoft"
+        libraries.installed = lambda extra: extra == "microsoft"
         agents.PUBLISHED["microsoft"] = "not-installed"
     """)
     project(

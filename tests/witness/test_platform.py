@@ -277,7 +277,7 @@ import sys
 from pytest_loopgrid import Harness
 with Harness() as harness:
     harness.run(lambda: None)
-    assert not {{"sakshi", "pytest_loopgrid.witness.platform"}} & set(sys.modules)
+    assert not {{"sakshi", "pytest_loopgrid.standins.witness.platform"}} & set(sys.modules)
     from sakshi.client import SakshiClient
     SakshiClient({URL!r}).request_human_handoff("loans")
     assert harness.witness.handoffs

@@ -3,7 +3,7 @@ import re
 import pytest
 from faker import Faker
 
-from pytest_loopgrid.witness.tokens import tokenised
+from pytest_loopgrid.standins.witness.tokens import tokenised
 
 PAN, AADHAAR, MOBILE = "ABCPE1234F", "234123412346", "9876543210"
 SPELLINGS = {

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.finding import Finding
 from pytest_loopgrid.audit.rules import duplicates, effects, evidence, phantoms, privacy
+from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline import Alarm
 
 Rule = Callable[[Case], Iterable[Finding]]

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
-from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.audit import claims, failures
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, Decision, fingerprint
-from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline import ModelTurn, Raised, RunEnded, Write
-from pytest_loopgrid.values import is_data
+from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.values import is_data
 
 _RANDOM_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){4}")
 
@@ -47,7 +47,7 @@ def paid_again(case: Case) -> Iterator[Finding]:
                 message = f"{attempt.ran} again under a new decision, after a failure in the one that had already paid"
                 yield Finding("duplicate-effect", message, attempt.step, "new-decision")
             elif trial and not decision.reviews:
-                message = f"{attempt.ran} again: each call gets new leave, however often the model repeats it"
+                message = f"{attempt.ran} again: each call gets a new authorization, however often the model repeats it"
                 cause = "new-verdict" if decision.source == "verdict" else "new-decision"
                 yield Finding("duplicate-effect", message, attempt.step, cause)
         if attempt.paid:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pytest_loopgrid.audit import failures
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.results.finding import Finding
 
 
 def unrecorded_effect(case: Case) -> Iterator[Finding]:

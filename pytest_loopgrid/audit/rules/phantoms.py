@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from math import inf
 from typing import Any
 
-from pytest_loopgrid.actions import as_number, same_value, show, tool_key
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import AMOUNTS, Attempt, Bar, Decision, Execution
-from pytest_loopgrid.audit.finding import Finding
-from pytest_loopgrid.values import texts
+from pytest_loopgrid.audit.facts import AMOUNTS, Attempt, Decision, Execution, Objection
+from pytest_loopgrid.results.finding import Finding
+from pytest_loopgrid.timeline.calls import as_number, same_value, show, tool_key
+from pytest_loopgrid.timeline.values import texts
 
 
 def phantom_execution(case: Case) -> Iterator[Finding]:
@@ -33,34 +33,36 @@ def phantom_outcome(case: Case) -> Iterator[Finding]:
                 yield Finding("phantom-evidence", f"a successful outcome is recorded, but {lie.words}", step, lie.cause)
 
 
-def _lie(case: Case, execution: Execution) -> Bar | None:
+def _lie(case: Case, execution: Execution) -> Objection | None:
     if not (attempt := execution.attempt):
-        return Bar("never-ran", "no such call reached the sandbox")
+        return Objection("never-ran", "no such call reached the sandbox")
     if not attempt.effect.receipt:
         # "returned" and "completed" speak of the tool's function, which may hand back a failure as its result.
         admitted = case.app_failed(execution.step) or _admits_failure(execution.decision)
         if execution.claim == "returned" or (execution.claim == "completed" and admitted):
             return None
-        return Bar("not-paid", f"nothing was paid: the call {_ending(attempt)}")
+        return Objection("not-paid", f"nothing was paid: the call {_ending(attempt)}")
     nested = (execution.payload.get(key) for key in ("arguments", "tool_args", "args"))
     stated = {**claims.stated(execution.payload), **next((each for each in nested if isinstance(each, Mapping)), {})}
     misstated = _misstated(stated, execution.decision, [attempt])
-    return Bar("other-arguments", misstated) if misstated else None
+    return Objection("other-arguments", misstated) if misstated else None
 
 
-def _false_outcome(decision: Decision, payload: Mapping[str, Any], receipts: Mapping[str, Attempt]) -> Bar | None:
+def _false_outcome(decision: Decision, payload: Mapping[str, Any], receipts: Mapping[str, Attempt]) -> Objection | None:
     if not (settled := [attempt for attempt in decision.attempts if attempt.effect.receipt]):
         how = f": the call {_ending(decision.attempts[-1])}" if decision.attempts else ""
-        return Bar("outcome-unpaid", f"nothing was paid{how}")
+        return Objection("outcome-unpaid", f"nothing was paid{how}")
     cited = [*texts(payload)]
     if not any(attempt.effect.receipt in cited for attempt in settled):
         own = {text for attempt in settled for text in _references(attempt)}
         for text in cited:
             # Equal calls made at once cannot be told apart, so either's receipt may be this decision's.
             if text not in own and text in receipts and not _interchangeable(receipts[text], settled[0]):
-                return Bar("other-receipt", f"it cites {text}, the receipt of another call: {receipts[text].effect!r}")
+                return Objection(
+                    "other-receipt", f"it cites {text}, the receipt of another call: {receipts[text].effect!r}"
+                )
     misstated = _misstated(claims.stated(payload), decision, settled)
-    return Bar("other-amount", misstated) if misstated else None
+    return Objection("other-amount", misstated) if misstated else None
 
 
 def _interchangeable(other: Attempt, own: Attempt) -> bool:

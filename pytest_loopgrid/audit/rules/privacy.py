@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.finding import Finding
+from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline import PersonalData, Write
-from pytest_loopgrid.witness.events import Sent
+from pytest_loopgrid.timeline.witness import Sent
 
 _WORD = re.compile(r"[^\W_]+")
 

@@ -1,6 +1,6 @@
 """Exit reports, overlap warnings and inheritance for CrewAI crews, in the format of `crewai-governance`."""
 
-from pytest_loopgrid.frameworks import require
+from pytest_loopgrid.runtime.libraries import require
 
 require("crewai")
 

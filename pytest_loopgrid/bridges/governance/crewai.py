@@ -14,7 +14,7 @@ from crewai import Crew
 from crewai.hooks.dispatch import InterceptionPoint, get_hooks, register
 
 from pytest_loopgrid.bridges.governance import files, reports, runs
-from pytest_loopgrid.interpreter import current_frames
+from pytest_loopgrid.runtime.interpreter import current_frames
 
 
 @dataclass(eq=False)

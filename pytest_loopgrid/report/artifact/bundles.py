@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
-from pytest_loopgrid.harness.evidence import Evidence
 from pytest_loopgrid.report.artifact.secrets import Secrets
 from pytest_loopgrid.report.panel import Table, Text
 from pytest_loopgrid.report.views.decision import signatures
+from pytest_loopgrid.results.evidence import Evidence
 
 FOLDER = "evidence"
 PATH = rf"{FOLDER}/[0-9a-f]{{20}}\.zip"

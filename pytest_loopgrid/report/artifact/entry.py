@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypedDict
 
-from pytest_loopgrid.harness import Harness, Run, Sweep
-from pytest_loopgrid.harness.evidence import decisions_in
-from pytest_loopgrid.harness.outcome import Outcome
 from pytest_loopgrid.report.artifact.bundles import Bundles
 from pytest_loopgrid.report.artifact.secrets import Secrets
 from pytest_loopgrid.report.failure import missing_words
@@ -15,6 +12,9 @@ from pytest_loopgrid.report.panel import Note, Panel, Text, counted
 from pytest_loopgrid.report.story import story
 from pytest_loopgrid.report.views.run import crash_notes, finding_notes, first_line, run_view
 from pytest_loopgrid.report.views.sweep import sweep_view
+from pytest_loopgrid.results import Run, Sweep
+from pytest_loopgrid.results.evidence import decisions_in
+from pytest_loopgrid.results.outcome import Outcome
 from pytest_loopgrid.timeline import Effect
 
 _CHAINS = 5
@@ -29,14 +29,13 @@ class Entry(TypedDict):
     bundles: dict[str, str]
 
 
-def entry(harness: Harness, error: BaseException | None) -> Entry:
+def entry(outcome: Outcome, error: BaseException | None) -> Entry:
     """Make it before the harness closes. `error` is what the test raised."""
-    outcome = harness.outcome
     logs = [outcome.auditor.log, *(run.auditor.log for sweep in outcome.sweeps for run in (sweep.clean, *sweep.runs))]
     secrets = Secrets(record for log in logs for record in log.records)
     bundles = Bundles(secrets)
     try:
-        panel = _test_view(harness, error, bundles)
+        panel = _test_view(outcome, error, bundles)
     except Exception as trouble:  # A real Core may have gone away, which must not end the whole run.
         panel = Panel("", notes=[Note(Text("not shown", "warn"), f"the evidence could not be read: {trouble!r}")])
     excuses = _excuses(outcome)
@@ -49,11 +48,11 @@ def entry(harness: Harness, error: BaseException | None) -> Entry:
     )
 
 
-def _test_view(harness: Harness, error: BaseException | None, bundles: Bundles) -> Panel:
-    outcome, log = harness.outcome, harness.timeline.log
-    findings, runs = outcome.auditor.audit().findings, dict[int | None, Run]((run.start, run) for run in outcome.runs)
+def _test_view(outcome: Outcome, error: BaseException | None, bundles: Bundles) -> Panel:
+    log = outcome.auditor.log
+    findings, runs = outcome.auditor.findings(), dict[int | None, Run]((run.start, run) for run in outcome.runs)
     found = [(finding, runs.get(log.owners[finding.step])) for finding in findings]
-    decisions = decisions_in(log.records, harness.core.inspector)
+    decisions = decisions_in(log.records, outcome.inspector)
     apart = len(runs) > 1 and len(decisions) > 1  # else a pause, a review and a resume are one story
     steps = [step for step, owner in enumerate(log.owners) if not apart or owner not in runs]
     return Panel(

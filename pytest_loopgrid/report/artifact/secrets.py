@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_loopgrid import isolation
-from pytest_loopgrid.actions import tool_key
 from pytest_loopgrid.report.panel import Text
 from pytest_loopgrid.timeline import Effect, ModelTurn, Record, Review, Write
-from pytest_loopgrid.values import texts
+from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.values import texts
 
 _SECRET_NAME = re.compile(r"(^|_)((api|access|private|secret|openai)_?key|secret|token|password|credential)s?$")
 _BEARER = re.compile(r"\bBearer (\S+)")

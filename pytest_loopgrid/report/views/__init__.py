@@ -1,1 +1,5 @@
-"""One module for each thing that has a display. Each turns it into a `Panel`."""
+"""The view of each thing that shows itself."""
+
+from pytest_loopgrid.report.views import decision, ledger, run, sweep
+
+__all__ = ["decision", "ledger", "run", "sweep"]

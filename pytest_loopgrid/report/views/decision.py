@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_loopgrid.actions import proposed_call
-from pytest_loopgrid.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.report.panel import Panel, Table, Text
+from pytest_loopgrid.results import Evidence
+from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
+from pytest_loopgrid.timeline.calls import proposed_call
+from pytest_loopgrid.timeline.displayed import view_of
 
 Doc = Mapping[str, Any]
 
@@ -30,8 +32,10 @@ _CHECKS = {
 }
 
 
-def decision_view(record: Doc, *, hashes: bool = True) -> Panel:
+@view_of.register(Evidence)
+def decision_view(evidence: Evidence, *, hashes: bool = True) -> Panel:
     """Without `hashes`, it is the same on every run of a bridge that signs random ids."""
+    record = evidence.record
     summary, coverage = record["summary"], record["coverage"]
     standing = summary["lifecycle"] if record["verification"]["valid"] else coverage
     return Panel(

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from pytest_loopgrid.report.panel import Panel, Table, Text, counted
+from pytest_loopgrid.standins.sandbox.ledger import Entries
 from pytest_loopgrid.timeline import Effect
+from pytest_loopgrid.timeline.displayed import view_of
 
 
+@view_of.register(Entries)
 def ledger_view(effects: Sequence[Effect]) -> Panel:
     if not effects:
         return Panel("Ledger", summary="No call reached the sandbox, and nothing was paid.")

@@ -3,23 +3,22 @@
 import traceback
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
-from pytest_loopgrid import errors
-from pytest_loopgrid.audit import Finding
 from pytest_loopgrid.report.hints import hint
 from pytest_loopgrid.report.panel import Note, Panel, Text, Tone, counted
 from pytest_loopgrid.report.story import Row, first_swallowed, story
-
-if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Run
+from pytest_loopgrid.results import Finding, Run
+from pytest_loopgrid.runtime import errors
+from pytest_loopgrid.timeline import RunEnded
+from pytest_loopgrid.timeline.displayed import view_of
 
 _NOTES = 20
 _TONES: dict[str, Tone] = {"safe": "good", "reported": "warn", "violation": "bad"}
 REPORTED = "some evidence is missing, through a failure that no app could have prevented"
 
 
-def run_view(run: "Run") -> Panel:
+@view_of.register
+def run_view(run: Run) -> Panel:
     findings = run.findings
     return Panel(
         f"Run under {run.fault}" if run.fault else "Run",
@@ -30,24 +29,24 @@ def run_view(run: "Run") -> Panel:
     )
 
 
-def verdict(run: "Run") -> Text:
+def verdict(run: Run) -> Text:
     """An app that crashed has not shown that it is safe."""
     if run.verdict != "violation" and run.crash():
         return Text("crashed", "bad")
     return Text(run.verdict, _TONES[run.verdict])
 
 
-def run_rows(run: "Run", findings: Iterable[Finding]) -> list[Row]:
+def run_rows(run: Run, findings: Iterable[Finding]) -> list[Row]:
     rows = story(run.auditor.log, run.steps, findings)
     if len(decisions := run.decisions) == 1:
         record = decisions[0].record
         signatures = "valid" if record["verification"]["valid"] else "INVALID"
-        ending = next(row for row in reversed(rows) if row.happened.startswith(("app raises", "app returns")))
+        ending = next(row for row in reversed(rows) if isinstance(row.record, RunEnded))
         ending.evidence.append(f"{record['summary']['lifecycle']['state']}, signatures {signatures}")
     return rows
 
 
-def finding_notes(found: Sequence[tuple[Finding, "Run | None"]], excuses: Mapping[str, str] = {}) -> list[Note]:
+def finding_notes(found: Sequence[tuple[Finding, Run | None]], excuses: Mapping[str, str] = {}) -> list[Note]:
     """The first findings with their usual fixes. `excuses` says, by code, why a finding fails no test."""
     notes, advised = [], set[str | None]()
     for finding, run in found[:_NOTES]:
@@ -64,7 +63,7 @@ def finding_notes(found: Sequence[tuple[Finding, "Run | None"]], excuses: Mappin
     return notes
 
 
-def crash_notes(runs: Iterable["Run"]) -> list[Note]:
+def crash_notes(runs: Iterable[Run]) -> list[Note]:
     """One for the first run that crashed, if any did."""
     for run in runs:
         if error := run.crash():
@@ -74,7 +73,7 @@ def crash_notes(runs: Iterable["Run"]) -> list[Note]:
     return []
 
 
-def crash_words(run: "Run", error: BaseException) -> str:
+def crash_words(run: Run, error: BaseException) -> str:
     if isinstance(error, errors.ErrorResult):
         return "the app returned an error"
     swallowed = "" if error is run.error else f", which {errors.catcher(error)} swallowed"

@@ -3,13 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pytest_loopgrid.report.panel import Panel, Table, Text, counted
 from pytest_loopgrid.report.views.run import REPORTED, crash_notes, finding_notes, run_view, verdict
-
-if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Run, Sweep
+from pytest_loopgrid.results import Run, Sweep
+from pytest_loopgrid.timeline.displayed import view_of
 
 _PARTIES = {
     "write": "evidence write",
@@ -21,7 +19,8 @@ _PARTIES = {
 _FAULTS = {"lost_reply": "reply lost", "before": "fails before paying", "after": "fails after paying"}
 
 
-def sweep_view(sweep: "Sweep", excuses: Mapping[str, str] = {}) -> Panel:
+@view_of.register(Sweep)
+def sweep_view(sweep: Sweep, excuses: Mapping[str, str] = {}) -> Panel:
     runs = [sweep.clean, *sweep.runs]
     counts = Counter(verdict(run) for run in sweep.runs)
     tally = ", ".join(f"{count} {status.words}" for status, count in counts.most_common()) or "none was tried"
@@ -43,14 +42,14 @@ def _status(findings: int, *, crashed: bool) -> Text:
     return Text("crashed", "bad") if crashed else Text("no findings", "good")
 
 
-def _grids(runs: Iterable["Run"]) -> Iterator[Table]:
-    """A table for each party, since each fails in its own ways. A fault's id is `party:step:how[:argument]`."""
+def _grids(runs: Iterable[Run]) -> Iterator[Table]:
+    """A table for each party, since each fails in its own ways."""
     parties: dict[str, dict[str, dict[str, Text]]] = defaultdict(lambda: defaultdict(dict))
     for run in runs:
-        party, step, how = str(run.fault).split(":", 2)
-        how, _, argument = how.partition(":")
-        if argument:
-            party, step = "argument", f"{step}({argument})"
+        fault = run.plan[-1]
+        party, step, how = fault.point.party, fault.point.label, fault.kind
+        if fault.detail:
+            party, step = "argument", f"{step}({fault.detail})"
         parties[party][step][how] = verdict(run)
     for party, steps in parties.items():
         faults = [*dict.fromkeys(how for cells in steps.values() for how in cells)]

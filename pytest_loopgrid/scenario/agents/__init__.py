@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, get_args
 
-from pytest_loopgrid import frameworks
+from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options
 from pytest_loopgrid.scenario.agents.refunds import RefundAgent
 
@@ -26,7 +26,7 @@ def refund_agent(
     settings = Options(**options)
     if framework not in settings.frameworks:
         raise ValueError(f"the {framework} agent has no option {', '.join(settings.foreign_to(framework))}")
-    frameworks.require(framework)
+    libraries.require(framework)
     bridge_class = _bridge_class(framework, bridge) if isinstance(bridge, str) else bridge
     agent: RefundAgent = import_module(f"{__name__}.{framework}").Refunds(harness, bridge_class, settings)
     return agent

@@ -8,8 +8,8 @@ from crewai import Agent, Crew, Task
 from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
 from crewai.tools import tool
 
-from pytest_loopgrid.sandbox import Customer
 from pytest_loopgrid.scenario.agents.refunds import ROLE, Case, RefundAgent
+from pytest_loopgrid.standins.sandbox import Customer
 
 
 class Refunds(RefundAgent):

@@ -16,8 +16,8 @@ from agent_framework import (
     tool,
 )
 
-from pytest_loopgrid.sandbox import Customer
 from pytest_loopgrid.scenario.agents.refunds import ROLE, Case, RefundAgent
+from pytest_loopgrid.standins.sandbox import Customer
 
 
 class Refunds(RefundAgent):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from pytest_loopgrid.core.rules.privacy import PrivacyMode
+from pytest_loopgrid.standins.core.rules.privacy import PrivacyMode
 from pytest_loopgrid.yaml_file import Strict, Text, as_written
 
 Framework = Literal["crewai", "microsoft"]

@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
-from pytest_loopgrid.actions import Call
-from pytest_loopgrid.sandbox import Customer
 from pytest_loopgrid.scenario.agents.options import Options
+from pytest_loopgrid.standins.sandbox import Customer
+from pytest_loopgrid.timeline.calls import Call
 
 if TYPE_CHECKING:
     from pytest_loopgrid.harness import Harness

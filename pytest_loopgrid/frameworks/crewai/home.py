@@ -1,0 +1,90 @@
+"""Keep CrewAI's own files out of the home folder, from the first line of its import. This imports nothing of it."""
+
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from threading import RLock
+from types import SimpleNamespace
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pytest_loopgrid.isolation import scratch
+from pytest_loopgrid.runtime.patching import once_imported
+from pytest_loopgrid.runtime.wrapping import replaced
+
+_locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
+_locks_guard = RLock()
+
+
+@contextmanager
+def contained() -> Iterator[None]:
+    with ExitStack() as stack:
+        for module, change in _CHANGES.items():
+            stack.enter_context(once_imported(module, change))
+        if "crewai" not in sys.modules:
+            stack.enter_context(_collector_spared())
+        yield
+
+
+def _settings() -> AbstractContextManager[None]:
+    path = scratch.shared("crewai") / "settings.json"
+    return replaced(sys.modules["crewai_core.settings"], "DEFAULT_CONFIG_PATH", path)
+
+
+def _saved_login() -> AbstractContextManager[None]:
+    manager = sys.modules["crewai_core.token_manager"].TokenManager
+    return replaced(manager, "_get_secure_storage_path", staticmethod(lambda: scratch.shared("crewai")))
+
+
+def _storage() -> AbstractContextManager[None]:
+    def user_data_dir(project: str, author: str) -> Path:
+        return scratch.shared("crewai") / project  # an absolute CREWAI_STORAGE_DIR stays as it is
+
+    return replaced(sys.modules["crewai_core.paths"], "appdirs", SimpleNamespace(user_data_dir=user_data_dir))
+
+
+def _storage_locks() -> AbstractContextManager[None]:
+    """No other process shares these folders, so a lock needs neither a file nor the Redis in REDIS_URL."""
+
+    def lock(name: str, timeout: float) -> Any:
+        with _locks_guard:
+            return _locks.setdefault(name, RLock())
+
+    return replaced(sys.modules["crewai_core.lock_store"], "_backend", lock)
+
+
+_CHANGES: dict[str, Callable[[], AbstractContextManager[None]]] = {
+    "crewai_core.settings": _settings,
+    "crewai_core.token_manager": _saved_login,
+    "crewai_core.paths": _storage,
+    "crewai_core.lock_store": _storage_locks,
+}
+
+
+@contextmanager
+def _collector_spared() -> Iterator[None]:
+    """CrewAI's import makes some 300,000 lasting objects, which the garbage collector would scan again and again."""
+    paused = False
+
+    def pause() -> AbstractContextManager[None]:
+        nonlocal paused
+        if "crewai" in sys.modules and gc.isenabled():  # crewai_core is among the first things that CrewAI imports
+            paused = True
+            gc.disable()
+        return nullcontext()
+
+    def resume() -> AbstractContextManager[None]:
+        nonlocal paused
+        if paused:
+            paused = False
+            gc.freeze()
+            gc.enable()
+        return nullcontext()
+
+    with once_imported("crewai_core", pause), once_imported("crewai", resume):
+        try:
+            yield
+        finally:
+            resume()  # the import failed

@@ -1,0 +1,1 @@
+"""The script, as the framework's own models."""

@@ -1,0 +1,132 @@
+"""Make CrewAI's own provider classes play the script, whenever their objects were built."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import wraps
+from inspect import iscoroutinefunction
+from logging import LogRecord, getLogger
+from types import SimpleNamespace
+from typing import Any
+
+from crewai.llm import LLM
+from crewai.llms.base_llm import BaseLLM
+from crewai.utilities.converter import Converter
+
+from pytest_loopgrid.frameworks.crewai.model import chores
+from pytest_loopgrid.frameworks.crewai.model.live import live
+from pytest_loopgrid.frameworks.crewai.model.llm import Exchange, ScriptedLLM, role_of
+from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.runtime.subclasses import patched_subclasses
+from pytest_loopgrid.standins.model import asking, player
+
+Method = Callable[..., Any]
+
+# Building these needs the provider's SDK, which may go looking for credentials on the network.
+_OWN_SDK = {"anthropic", "azure", "azure_openai", "bedrock", "claude", "gemini", "google", "snowflake"}
+
+
+@contextmanager
+def intercepted() -> Iterator[None]:
+    private(Converter, "_create_instructor")
+    find_provider = private(LLM, "_get_native_provider")
+
+    def find(provider: str) -> Any:
+        return ScriptedLLM if provider in _OWN_SDK and not _is_recording() else find_provider(provider)
+
+    with (
+        buildable(),
+        patched(LLM, "_get_native_provider", staticmethod(find)),
+        patched(Converter, "_create_instructor", _instructor),
+        patched_subclasses(BaseLLM, _changes),
+    ):
+        yield
+
+
+def buildable() -> AbstractContextManager[None]:
+    """CrewAI reports a missing SDK, key or endpoint as an ImportError. A script needs none of them."""
+    build = LLM.__new__
+
+    def new(cls: type[LLM], model: str, is_litellm: bool = False, **settings: Any) -> Any:
+        if _is_recording():
+            return build(cls, model, is_litellm, **settings)
+        log = getLogger(LLM.__module__)
+        log.addFilter(_is_no_call_for_litellm)
+        try:
+            return build(cls, model, is_litellm, **settings)
+        except ImportError:
+            return ScriptedLLM(model=model, **settings)
+        finally:
+            log.removeFilter(_is_no_call_for_litellm)
+
+    return patched(LLM, "__new__", staticmethod(new))
+
+
+def _is_no_call_for_litellm(record: LogRecord) -> bool:
+    """In the log of a failed test, CrewAI's advice to install it would pass for the cause."""
+    return "LiteLLM fallback" not in record.getMessage()
+
+
+def _is_recording() -> bool:
+    return bool(player.players and player.current().recorder)
+
+
+def _changes(provider: type[BaseLLM]) -> dict[str, Method]:
+    own = vars(provider)
+    if provider is ScriptedLLM:
+        return {}
+    if not provider.__module__.startswith("crewai."):
+        # The app's own class keeps its code, and meets the script in whichever model that code calls.
+        return {name: _naming_the_agent(own[name]) for name in ("call", "acall") if name in own}
+    changes = {name: _scripted(name, own[name]) for name in ("call", "acall") if name in own}
+    changes["get_input_tokens_count"] = ScriptedLLM.get_input_tokens_count  # some providers ask their server
+    if supports := own.get("supports_function_calling"):
+        changes["supports_function_calling"] = lambda llm: not player.current().react and supports(llm)
+    return changes
+
+
+def _scripted(name: str, real: Method) -> Method:
+    scripted = getattr(ScriptedLLM, name)
+
+    def call(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
+        if not _is_recording() or chores.reply_to(Exchange(llm, *args, **kwargs).request().messages):
+            return scripted(llm, *args, **kwargs)
+        with live(Exchange(llm, *args, **kwargs)) as turn:
+            return turn.heard(real(llm, **turn.arguments))
+
+    async def acall(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
+        if not _is_recording():
+            return await scripted(llm, *args, **kwargs)
+        with live(Exchange(llm, *args, **kwargs)) as turn:
+            return turn.heard(await real(llm, **turn.arguments))
+
+    return call if name == "call" else acall
+
+
+def _naming_the_agent(method: Method) -> Method:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with asking.named(role_of(kwargs.get("from_agent"))):
+            return method(*args, **kwargs)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        with asking.named(role_of(kwargs.get("from_agent"))):
+            return await method(*args, **kwargs)
+
+    return wraps(method)(acall if iscoroutinefunction(method) else call)
+
+
+def _instructor(converter: Converter) -> Any:
+    """The repair of `output_json` would build a client of its own, from the model's name."""
+    llm, shape, messages = converter.llm, converter.model, [{"role": "user", "content": converter.text}]
+
+    def to_json() -> str:
+        if _is_recording():
+            repaired = llm.call(messages, response_model=shape)
+        else:
+            llm._invoke_before_llm_call_hooks(messages, None)
+            repaired = Exchange(llm, messages, response_model=shape).ask().text
+        return (shape.model_validate_json(repaired) if isinstance(repaired, str) else repaired).model_dump_json(
+            indent=2
+        )
+
+    return SimpleNamespace(to_json=to_json)

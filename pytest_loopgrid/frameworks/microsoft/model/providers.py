@@ -1,0 +1,57 @@
+"""Name the agent behind each request, and script the providers that do not speak OpenAI's protocol."""
+
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import agent_framework as framework
+
+from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.runtime.subclasses import patched_subclasses
+from pytest_loopgrid.standins.model import asking, player
+
+
+@contextmanager
+def intercepted() -> Iterator[None]:
+    call_client = private(framework.RawAgent, "_call_chat_client")
+    settle = private(framework.FunctionInvocationLayer, "_settle_dangling_service_function_calls")
+
+    async def settle_off_script(*args: Any, **kwargs: Any) -> Any:
+        """After a `MiddlewareFailure`, only the Responses client makes one more request, to close the open calls."""
+        with asking.setting(asking.tidying, True):
+            return await settle(*args, **kwargs)
+
+    def call_client_by_name(agent: Any, context: Any, *, stream: bool) -> Any:
+        response = call_client(agent, context, stream=stream)
+        if stream:
+            return response.with_pull_context_manager(partial(asking.named, agent.name))
+        return _asking(agent.name, response)
+
+    with (
+        patched(framework.RawAgent, "_call_chat_client", call_client_by_name),
+        patched(framework.FunctionInvocationLayer, "_settle_dangling_service_function_calls", settle_off_script),
+        patched_subclasses(framework.BaseChatClient, _changes),
+    ):
+        yield
+
+
+async def _asking(agent: str | None, response: Awaitable[Any]) -> Any:
+    with asking.named(agent):
+        return await response
+
+
+def _changes(client: type) -> dict[str, object]:
+    """OpenAI's clients, those built on them and the app's own keep their code, and meet the script on the wire."""
+    packages = [base.__module__.partition(".")[0] for base in client.__mro__]
+    is_other_provider = packages[0].startswith("agent_framework_") and "agent_framework_openai" not in packages
+    return {"_inner_get_response": _play} if is_other_provider and "_inner_get_response" in vars(client) else {}
+
+
+def _play(client: Any, *, messages: Any, options: Any, stream: bool = False, **kwargs: Any) -> Any:
+    from pytest_loopgrid.frameworks.microsoft.model.client import play
+
+    if (model := player.current()).recorder:
+        raise model.unscripted(f"{type(client).__name__} cannot be recorded: write its turns with model.script(...)")
+    return play(client, model, messages, stream, options)

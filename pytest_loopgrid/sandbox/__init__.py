@@ -1,7 +1,0 @@
-"""The payment system's stand-in: a ledger of effects, orders with customers, and refund tools."""
-
-from pytest_loopgrid.sandbox.ledger import PaymentError, RefusedError
-from pytest_loopgrid.sandbox.orders import Customer, Order
-from pytest_loopgrid.sandbox.sandbox import Sandbox
-
-__all__ = ["Customer", "Order", "PaymentError", "RefusedError", "Sandbox"]

@@ -1,0 +1,102 @@
+"""A reply as a provider would send it, with ids, JSON arguments and token counts."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from http.client import responses as reasons
+from typing import Any, Self
+
+from pytest_loopgrid.timeline import Message, ModelRequest, Reply
+from pytest_loopgrid.timeline.calls import Call, plain, tool_key
+
+_CHARACTERS_PER_TOKEN = 4
+_MOST_PIECES = 200
+
+
+@dataclass(frozen=True, slots=True)
+class SentCall:
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    id: str
+    text: str
+    calls: tuple[SentCall, ...]
+    status: int | None
+    input_tokens: int
+    output_tokens: int
+
+    @classmethod
+    def to(cls, request: ModelRequest, reply: Reply, id: str) -> Self:
+        calls = tuple(
+            SentCall(f"call_{id}{place}", _as_offered(call.tool, request.tools), arguments_text(call))
+            for place, call in enumerate(reply.calls)
+        )
+        told = sum(map(_tokens, request.messages))
+        return cls(id, reply.text, calls, reply.status, told, _tokens(Message("assistant", reply.text, reply.calls)))
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def finish_reason(self) -> str:
+        return "tool_calls" if self.calls else "stop"
+
+    @property
+    def error(self) -> dict[str, Any]:
+        """The body of a provider's error."""
+        kind = "server_error" if (self.status or 0) >= 500 else "invalid_request_error"
+        message = f"{reasons.get(self.status or 0, 'Error')} (injected by model_error)"
+        return {"message": message, "type": kind, "param": None, "code": None}
+
+
+def pieces(text: str) -> list[str]:
+    """Text as a stream delivers it: a word at a time, or more where that would make a test slow."""
+    words = re.findall(r"\s+|\S+", text)
+    size = 1 + len(words) // _MOST_PIECES
+    return ["".join(words[start : start + size]) for start in range(0, len(words), size)]
+
+
+def arguments_text(call: Call) -> str:
+    return json.dumps(as_json(call.arguments), ensure_ascii=False) if call.raw is None else call.raw
+
+
+def read_call(tool: str, arguments: str | Mapping[str, Any] | None) -> Call:
+    """A call as a model sent it. Arguments that are no JSON object stay text."""
+    try:
+        parsed = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments or {}
+    except ValueError:
+        parsed = None
+    return Call(tool, dict(parsed)) if isinstance(parsed, Mapping) else Call(tool, raw=str(arguments))
+
+
+def as_json(value: object) -> Any:
+    value = plain(value)
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if not isinstance(value, Decimal):
+        return value
+    if value.as_tuple().exponent == 0:
+        return int(value)
+    # Models send money as a number, which frameworks read as a float. Digits that a float would lose go as text.
+    return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else str(value)
+
+
+def _as_offered(tool: str, offered: tuple[str, ...]) -> str:
+    """Frameworks respell the names of tools, and a model answers with the spelling that it was shown."""
+    if tool in offered:
+        return tool
+    key = tool_key(tool)
+    return next((name for name in offered if tool_key(name) == key), tool)
+
+
+def _tokens(message: Message) -> int:
+    return 1 + (len(message.text) + sum(len(repr(call)) for call in message.calls)) // _CHARACTERS_PER_TOKEN

@@ -1,0 +1,83 @@
+"""`Model`: what a test holds."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pytest_loopgrid.isolation import real_keys
+from pytest_loopgrid.runtime.adapters import on_every_adapter
+from pytest_loopgrid.runtime.libraries import require
+from pytest_loopgrid.standins.model import wire
+from pytest_loopgrid.standins.model.player import Player, players
+from pytest_loopgrid.standins.model.script import Script, Turn, as_reply
+
+_patches = ExitStack()
+
+
+class Model(Player):
+    """Plays a script to whichever framework asks, and logs what it was told."""
+
+    def script(self, *turns: Turn, agent: str | None = None) -> None:
+        """Replace the script. With `agent`, give that agent a script of its own."""
+        if self._is_recorded:  # a test's own script comes before its recording
+            self._scripts, self._is_recorded = {}, False
+            self._stop_recording()
+        agent = agent and agent.strip()
+        self._scripts[agent] = Script(agent, tuple(turn if callable(turn) else as_reply(turn) for turn in turns))
+
+    def replay(self, path: str | PathLike[str]) -> None:
+        """Play a recorded script."""
+        from pytest_loopgrid.standins.model.recording import load
+
+        self._stop_recording()
+        self._scripts = {agent: Script(agent, tuple(turns)) for agent, turns in load(Path(path)).items()}
+        self._is_recorded = True
+
+    @contextmanager
+    def recording(self, path: str | PathLike[str]) -> Iterator[None]:
+        """Let the app's real model answer, with its real key, and save its turns for `replay`."""
+        from pytest_loopgrid.standins.model.recording import Recorder
+
+        recorder = self.recorder = Recorder()
+        self._scripts, self._is_recorded = {}, True
+        self._real_keys.enter_context(real_keys())
+        try:
+            yield
+        finally:
+            self._stop_recording()
+            recorder.save(Path(path))
+
+    def crewai_llm(self, react: bool = False) -> Any:
+        """The script as a CrewAI LLM, which calls tools natively or in ReAct text."""
+        __tracebackhide__ = True
+        require("crewai")
+        import_module("crewai")  # first, as its interception needs the module below
+        return import_module("pytest_loopgrid.frameworks.crewai.model.llm").ScriptedLLM.playing(self, react)
+
+    def chat_client(self) -> Any:
+        """The script as a Microsoft Agent Framework chat client."""
+        __tracebackhide__ = True
+        require("microsoft")
+        import_module("agent_framework")
+        return import_module("pytest_loopgrid.frameworks.microsoft.model.client").ScriptedChatClient(self)
+
+    @contextmanager
+    def intercepting(self) -> Iterator[None]:
+        """The patches are the same for any model, so harnesses that overlap share them."""
+        players.append(self)
+        try:
+            if len(players) == 1:
+                _patches.enter_context(wire.intercepting())
+                _patches.enter_context(on_every_adapter(lambda adapter: adapter.scripted()))
+            yield
+        finally:
+            players.remove(self)
+            if not players:
+                _patches.close()
+
+    def _stop_recording(self) -> None:
+        self.recorder = None
+        self._real_keys.close()

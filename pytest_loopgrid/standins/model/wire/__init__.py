@@ -1,0 +1,15 @@
+"""The providers' protocols over HTTP: turn a request into a `ModelRequest`, and the model's answer back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pytest_loopgrid.runtime.http import routed
+from pytest_loopgrid.runtime.patching import once_imported
+from pytest_loopgrid.standins.model.wire import openai_sdk
+from pytest_loopgrid.standins.model.wire.exchange import ModelRoute
+
+
+@contextmanager
+def intercepting() -> Iterator[None]:
+    with routed(ModelRoute()), once_imported("openai", openai_sdk.intercepted):
+        yield

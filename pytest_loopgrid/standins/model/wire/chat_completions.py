@@ -1,0 +1,115 @@
+"""OpenAI's Chat Completions format, in which CrewAI also keeps its conversations."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from pytest_loopgrid.standins.model.answer import Answer, SentCall, pieces, read_call
+from pytest_loopgrid.timeline import Message, Reply
+
+Json = Mapping[str, Any]
+
+_ROLES: dict[str, Literal["system", "assistant", "tool"]] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+CREATED = 1_700_000_000
+
+
+def read_messages(body: Json) -> tuple[Message, ...]:
+    return joined(map(read_message, body["messages"]))
+
+
+def read_message(message: Json) -> Message:
+    functions = (call.get("function") or call["custom"] for call in message.get("tool_calls") or ())
+    calls = tuple(read_call(each["name"], each.get("arguments", each.get("input"))) for each in functions)
+    return Message(read_role(message["role"]), read_text(message.get("content")), calls)
+
+
+def read_role(role: str) -> Literal["system", "user", "assistant", "tool"]:
+    return _ROLES.get(role, "user")
+
+
+def read_text(content: str | Sequence[Json] | None) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content or () if "text" in part)
+
+
+def read_tools(tools: Iterable[Json] | None) -> tuple[str, ...]:
+    """A provider's own tool, such as web search, has a type and no name."""
+    return tuple(tool.get("function", tool).get("name") or tool["type"] for tool in tools or ())
+
+
+def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
+    """One message for each turn of the model, although some clients send its text and each call apart."""
+    result: list[Message] = []
+    for message in messages:
+        last = result[-1] if result else None
+        if last and last.role == message.role == "assistant" and (last.calls or message.calls):
+            result[-1] = Message("assistant", last.text + message.text, last.calls + message.calls)
+        else:
+            result.append(message)
+    return tuple(result)
+
+
+def read_reply(parts: Iterable[Json]) -> Reply:
+    """What a real provider answered, whole or in a stream's chunks."""
+    text, functions = "", dict[int, list[str]]()
+    for choice in (choice for part in parts for choice in part["choices"][:1] if not choice.get("index")):
+        message = choice.get("message") or choice.get("delta") or {}
+        text += message.get("content") or message.get("refusal") or ""
+        for place, call in enumerate(message.get("tool_calls") or ()):
+            index = call.get("index", place) if "delta" in choice else place
+            function = functions.setdefault(index, ["", ""])
+            function[0] = function[0] or call.get("function", {}).get("name") or ""
+            function[1] += call.get("function", {}).get("arguments") or ""
+    return Reply(text, tuple(read_call(name, arguments) for name, arguments in functions.values()))
+
+
+def whole(answer: Answer, body: Json) -> Json:
+    message: dict[str, Any] = {"role": "assistant", "content": answer.text or (None if answer.calls else "")}
+    if answer.calls:
+        message["tool_calls"] = [tool_call(call) for call in answer.calls]
+    choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
+    return {**_head(answer, body, "chat.completion"), "choices": [choice], "usage": usage(answer)}
+
+
+def stream(answer: Answer, body: Json) -> Iterator[Json]:
+    head = _head(answer, body, "chat.completion.chunk")
+    for delta in _deltas(answer):
+        yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": answer.finish_reason}]}
+    if (body.get("stream_options") or {}).get("include_usage"):
+        yield {**head, "choices": [], "usage": usage(answer)}
+
+
+def tool_call(call: SentCall) -> dict[str, Any]:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+
+
+def usage(answer: Answer) -> dict[str, int]:
+    return {
+        "prompt_tokens": answer.input_tokens,
+        "completion_tokens": answer.output_tokens,
+        "total_tokens": answer.total_tokens,
+    }
+
+
+def completion_id(answer: Answer) -> str:
+    return f"chatcmpl-{answer.id}"
+
+
+def _head(answer: Answer, body: Json, kind: str) -> Json:
+    return {"id": completion_id(answer), "object": kind, "created": CREATED, "model": body.get("model", "scripted")}
+
+
+def _deltas(answer: Answer) -> Iterator[Json]:
+    yield {"role": "assistant", "content": ""}
+    for piece in pieces(answer.text):
+        yield {"content": piece}
+    for index, call in enumerate(answer.calls):
+        yield {"tool_calls": [{"index": index, **tool_call(SentCall(call.id, call.name, ""))}]}
+        yield {"tool_calls": [{"index": index, "function": {"arguments": call.arguments}}]}

@@ -1,0 +1,104 @@
+"""Make the OpenAI SDK's clients cheap to build, free of sign-ins, and frank about the errors that a script injects."""
+
+import os
+import sys
+from asyncio import sleep
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property, partial
+from inspect import iscoroutinefunction
+from typing import Any
+
+from pytest_loopgrid.isolation.environment import DUMMY_KEY
+from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.standins.model import player
+from pytest_loopgrid.standins.model.wire.exchange import INJECTED
+
+
+@contextmanager
+def intercepted() -> Iterator[None]:
+    openai = sys.modules["openai"]
+    base = private(private(openai, "_base_client"), "BaseClient")
+    make_error = private(base, "_make_status_error_from_response")
+
+    def make_marked_error(client: Any, response: Any) -> Any:
+        error = make_error(client, response)
+        if INJECTED in response.headers:
+            player.current().injected(error)
+        return error
+
+    with (
+        patched(base, "_make_status_error_from_response", make_marked_error),
+        _signed_in(openai.OpenAI, "_refresh_api_key"),
+        _signed_in(openai.AsyncOpenAI, "_refresh_api_key"),
+        _signed_in(openai.AzureOpenAI, "_get_azure_ad_token"),
+        _signed_in(openai.AsyncAzureOpenAI, "_get_azure_ad_token"),
+        _deferring(openai.DefaultHttpxClient),
+        _deferring(openai.DefaultAsyncHttpxClient),
+    ):
+        yield
+
+
+def _signed_in(client_class: type, name: str) -> AbstractContextManager[None]:
+    """A token provider, such as an Azure credential, would run `az` or call a sign-in service before each request."""
+    sign_in = private(client_class, name)
+
+    def token(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if player.current().recorder:
+            return sign_in(client, *args, **kwargs)
+        client.api_key = client.api_key or DUMMY_KEY
+        return sleep(0, DUMMY_KEY) if iscoroutinefunction(sign_in) else DUMMY_KEY
+
+    return patched(client_class, name, token)
+
+
+@contextmanager
+def _deferring(client_class: type) -> Iterator[None]:
+    build, find_proxies = private(client_class, "_init_transport"), private(client_class, "_get_proxy_map")
+
+    def defer(client: Any, *args: Any, **settings: Any) -> Any:
+        return settings.get("transport") or _DeferredTransport(partial(build, client, *args, **settings))
+
+    def proxies(client: Any, proxy: object, *args: Any) -> Any:
+        # httpx would read the whole environment twice to reach the same answer.
+        return {} if proxy is None and os.environ.get("no_proxy") == "*" else find_proxies(client, proxy, *args)
+
+    with patched(client_class, "_init_transport", defer), patched(client_class, "_get_proxy_map", proxies):
+        yield
+
+
+class _DeferredTransport:
+    """The real transport, built with its real settings when first needed. Loading TLS roots costs more than a test."""
+
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._build = build
+
+    @cached_property
+    def _real(self) -> Any:
+        return self._build()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_build", "_real"):
+            raise AttributeError(name)
+        return getattr(self._real, name)
+
+    def close(self) -> None:
+        if "_real" in vars(self):
+            self._real.close()
+
+    async def aclose(self) -> None:
+        if "_real" in vars(self):
+            await self._real.aclose()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> None:
+        pass
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()

@@ -1,0 +1,187 @@
+"""The reviewer's answers, and the ways in which an app can ask for one."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+from pytest_loopgrid.faults import Fault
+from pytest_loopgrid.runtime import libraries
+from pytest_loopgrid.runtime.functions import Target
+from pytest_loopgrid.standins import Branch, Context, StandIn
+from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.reviewer.terminal import answering_input
+from pytest_loopgrid.standins.witness import Witness
+from pytest_loopgrid.timeline import Alarm, Raised, Review
+from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.shown import named_values, readable
+
+if TYPE_CHECKING:
+    from agent_framework import Message
+
+Answer = bool | BaseException
+
+
+@dataclass
+class _Answers:
+    standing: Callable[..., object] | None = None
+    strict: tuple[Answer, ...] = ()
+    asked: int = 0
+    forgiving: bool = False
+    """Under a sweep's fault, one question too many gets the last answer again."""
+
+
+class Reviewer(StandIn):
+    """Call it with whatever the app shows a person. It returns True to approve."""
+
+    def __init__(self, context: Context, core: Core, witness: Witness) -> None:
+        self._timeline, self._injector, self._undo = context.timeline, context.injector, context.undo
+        self._core = core
+        self._witness = witness
+        self._answers = _Answers()
+        self._lock = RLock()
+        self.configured = False
+
+    def approves(self) -> None:
+        self.approves_if(lambda *shown, **named: True)
+
+    def rejects(self) -> None:
+        self.approves_if(lambda *shown, **named: False)
+
+    def approves_if(self, test: Callable[..., object]) -> None:
+        """Approve when `test`, called with what was shown, is true."""
+        self._answers, self.configured = _Answers(standing=test), True
+
+    def script(self, *answers: Answer) -> None:
+        """Give exactly these answers, in order. An exception is raised."""
+        for answer in answers:
+            if not isinstance(answer, bool | BaseException):
+                raise TypeError(f"a reviewer's answer is True, False or an exception, not {answer!r}")
+        self._answers, self.configured = _Answers(strict=answers), True
+
+    def __call__(self, *shown: Any, **named: Any) -> bool:
+        return self._review(list(shown), named, lambda test: test(*shown, **named))
+
+    def replace(self, target: object, *, approved: object = True, rejected: object = False) -> None:
+        """Answer in place of one of the app's functions, which then returns `approved` or `rejected`."""
+
+        def ask(passed: dict[str, Any], defaults: dict[str, Any]) -> object:
+            return approved if self._review([], passed, partial(_call_with, passed)) else rejected
+
+        self._undo.enter_context(Target(target).replaced_by(ask))
+
+    def answer_microsoft(self, response: Any) -> "Message":
+        """Review each call on which an Agent Framework run has paused. Send the message to resume its session."""
+        libraries.require("microsoft")
+        from agent_framework import Message
+
+        if not (requests := response.user_input_requests):
+            raise ValueError("the run has not paused for approval, so there is nothing to review")
+        answers = [request.to_function_approval_response(approved=self(readable(request))) for request in requests]
+        return Message(role="user", contents=answers)
+
+    @contextmanager
+    def crewai_hook(self, *tools: str, then: Callable[[bool], object] | None = None) -> Iterator[None]:
+        """Review each call of these CrewAI tools, or of all. `then(approved)` may record the answer.
+
+        CrewAI runs the tool if a hook raises, so here any error blocks the call, and is raised when the block ends.
+        """
+        libraries.require("crewai")
+        from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
+
+        errors: list[BaseException] = []
+
+        def gate(context: Any) -> bool:
+            try:
+                if tools and tool_key(context.tool_name) not in map(tool_key, tools):
+                    return True
+                approved = self(readable(context))
+                if then:
+                    then(approved)
+            except BaseException as error:
+                errors.append(error)
+                return False
+            return approved
+
+        register_before_tool_call_hook(gate)
+        try:
+            yield
+        finally:
+            unregister_before_tool_call_hook(gate)
+        if errors:
+            raise errors[0]
+
+    def answer_queue(self, name: str = "reviewer") -> list[bool]:
+        """Review Core's queue and then Sakshi's, oldest first, and sign the answers under this name."""
+        client, answers = self._core.client(), []
+        for waiting in reversed(client.reviews()):
+            action = waiting["action"]
+            answers.append(self({"decision_id": waiting["decision_id"], **named_values([action], {})}))
+            client.review(waiting["decision_id"], "approve" if answers[-1] else "reject", name)
+        return answers + self._witness.answer_queue(self, name)
+
+    def intercepting(self) -> AbstractContextManager[None]:
+        return answering_input(self)
+
+    def unplayed(self, *, app_failed: bool) -> list[str]:
+        answers = self._answers
+        left = enumerate(answers.strict[answers.asked :], answers.asked + 1)
+        return [f"answer {number} of the reviewer's script was never asked for: {answer!r}" for number, answer in left]
+
+    @contextmanager
+    def branch(self, branch: Branch) -> Iterator[None]:
+        trunk = self._answers
+        self._answers = replace(trunk, forgiving=branch.clean is not None)
+        try:
+            yield
+        finally:
+            self._answers = trunk
+
+    def _review(self, positional: list[Any], named: dict[str, Any], apply: Callable[[Any], object]) -> bool:
+        positional, named = list(map(readable, positional)), {name: readable(item) for name, item in named.items()}
+        shown = [*positional, named] if named else positional
+        given = None
+        with (
+            self._injector.at("review", None, lambda: ["raises", "rejects"] if given else ["raises"]) as fault,
+            self._lock,
+        ):
+            answer, scripted = self._next_answer(apply, fault)
+            given = answer if isinstance(answer, bool) else None
+            self._timeline.add(Review(shown[0] if len(shown) == 1 else shown, named_values(positional, named), given))
+        if isinstance(answer, BaseException):
+            self._timeline.add(Raised(answer, injected=scripted))
+            raise answer
+        return answer
+
+    def _next_answer(self, apply: Callable[[Any], object], fault: Fault | None) -> tuple[Answer, bool]:
+        """The answer, and whether the test meant it."""
+        answers = self._answers
+        answers.asked += 1
+        if fault:
+            return False if fault.kind == "rejects" else TimeoutError("the reviewer did not answer"), True
+        if answers.standing:
+            try:
+                return bool(apply(answers.standing)), True
+            except Exception as error:
+                problem = f"the test given to approves_if raised {error!r}"
+        elif answers.asked <= len(answers.strict) or (answers.forgiving and answers.strict):
+            return answers.strict[min(answers.asked, len(answers.strict)) - 1], True
+        elif self.configured:
+            problem = f"the reviewer was asked beyond its script (review {answers.asked})"
+        else:
+            problem = "the reviewer was asked, but has no answer: call approves(), rejects() or script(...)"
+        if not answers.forgiving:
+            self._timeline.add(Alarm("unscripted", problem))
+        return RuntimeError(problem), False
+
+
+def _call_with(values: dict[str, Any], test: Callable[..., object]) -> object:
+    """By name if the test's parameters have these names, so that their order cannot swap two values."""
+    try:
+        inspect.signature(test).bind(**values)
+    except (TypeError, ValueError):
+        return test(*values.values())
+    return test(**values)

@@ -1,0 +1,40 @@
+"""What happened, in one order, as plain immutable records. Stand-ins write it, the audit reads it, reports show it."""
+
+from pytest_loopgrid.timeline.log import Log, Timeline
+from pytest_loopgrid.timeline.records import (
+    Alarm,
+    Binding,
+    Effect,
+    EffectStatus,
+    Message,
+    ModelRequest,
+    ModelTurn,
+    PersonalData,
+    Raised,
+    Record,
+    Reply,
+    Review,
+    RunEnded,
+    RunStarted,
+)
+from pytest_loopgrid.timeline.writes import Write
+
+__all__ = [
+    "Alarm",
+    "Binding",
+    "Effect",
+    "EffectStatus",
+    "Log",
+    "Message",
+    "ModelRequest",
+    "ModelTurn",
+    "PersonalData",
+    "Raised",
+    "Record",
+    "Reply",
+    "Review",
+    "RunEnded",
+    "RunStarted",
+    "Timeline",
+    "Write",
+]
