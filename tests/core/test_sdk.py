@@ -177,7 +177,8 @@ def test_core_loads_neither_a_server_nor_the_harness():
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
 
-    assert {name.split(".")[1] for name in loaded if name.startswith("pytest_loopgrid.")} == {
+    parts = {name.split(".")[1] for name in loaded if name.startswith("pytest_loopgrid.")}
+    assert parts == {
         "faults",
         "standins",
         "timeline",
