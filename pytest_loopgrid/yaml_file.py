@@ -37,7 +37,7 @@ class FileError(ValueError):
     """Something is wrong in a file. The message begins with `file:line`."""
 
 
-class Written(float):
+class ExactFloat(float):
     """A number that prints as it was written: 19.90 is a float to JSON, and "19.90" to `str` and so to `Decimal`."""
 
     digits: str
@@ -218,7 +218,7 @@ class YamlFile:
         if _INTEGER.fullmatch(text):
             return int(text)
         if _FRACTION.fullmatch(text):
-            return Written(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
+            return ExactFloat(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
         if _CURLY_QUOTED.fullmatch(text):
             raise self._error(line, f"{text} is in curly quotes, which YAML takes as part of the text. Use \" or '")
         return text

@@ -16,6 +16,7 @@ CODES = (
     "leaked-data",
     "broken-chain",
     "breaks-core",
+    "stuck",
     "unscripted",
     "unplayed",
 )

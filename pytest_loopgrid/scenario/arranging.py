@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.scenario.crews import WitnessFault
 from pytest_loopgrid.scenario.format import (
+    AnyReplacement,
     ApprovesIf,
-    Fault,
+    ArmedFault,
     Format,
-    Replacement,
     ReviewerReplacement,
     ToolFault,
     ToolReplacement,
@@ -87,7 +87,7 @@ def _answer(word: str | bool) -> bool | Exception:
     return ConnectionError("the reviewer could not be reached") if word == "raises" else word in (True, "approves")
 
 
-def _replace(harness: "Harness", target: str, how: Replacement) -> None:
+def _replace(harness: "Harness", target: str, how: AnyReplacement) -> None:
     if how == "reviewer":
         harness.reviewer.replace(target)
     elif isinstance(how, ReviewerReplacement):
@@ -108,7 +108,7 @@ def _with_receipt(value: object, receipt: str) -> object:
     return value.replace("$receipt", receipt) if isinstance(value, str) else value
 
 
-def _arm(harness: "Harness", fault: Fault) -> None:
+def _arm(harness: "Harness", fault: ArmedFault) -> None:
     if isinstance(fault, ToolFault):
         harness.sandbox.fail(fault.tool, fault.mode, fault.occurrence)
     elif isinstance(fault, WitnessFault):

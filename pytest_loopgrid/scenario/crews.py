@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Entries = list[dict[str, Any]]
 
 
-class Envelope(Strict):
+class EnvelopeSetup(Strict):
     """`witness.envelope`"""
 
     agent: Text
@@ -47,7 +47,7 @@ class WitnessFault(Strict):
 class WitnessSetup(Strict):
     """How the Sakshi platform is set up."""
 
-    envelopes: list[Envelope] = Field(default_factory=list)
+    envelopes: list[EnvelopeSetup] = Field(default_factory=list)
     halt: Halt = unset()
 
 

@@ -108,13 +108,13 @@ def _kind_of_replacement(given: object) -> str:
     return "ReviewerReplacement" if given.keys() & {"approved", "rejected"} else "ToolReplacement"
 
 
-Fault = Annotated[
+ArmedFault = Annotated[
     Annotated[WriteFault, Tag("WriteFault")]
     | Annotated[ToolFault, Tag("ToolFault")]
     | Annotated[WitnessFault, Tag("WitnessFault")],
     Discriminator(_kind_of_fault),
 ]
-Replacement = Annotated[
+AnyReplacement = Annotated[
     Annotated[Text, Tag("<name>")]
     | Annotated[ToolReplacement, Tag("ToolReplacement")]
     | Annotated[ReviewerReplacement, Tag("ReviewerReplacement")],
@@ -147,7 +147,7 @@ class Format(Strict):
     """The app's arguments by name. With a list, the app is called once for each entry."""
     inject: dict[str, Part] = Field(default_factory=dict)
     """Further arguments of the app, each a part of the harness."""
-    replace: dict[Function, Replacement] = Field(default_factory=dict)
+    replace: dict[Function, AnyReplacement] = Field(default_factory=dict)
     """For each of the app's functions that must not run, its tool's name or `reviewer`."""
     env: dict[str, Annotated[Text, BeforeValidator(_spelled, json_schema_input_type=str | float | bool)]] = Field(
         default_factory=dict
@@ -170,7 +170,7 @@ class Format(Strict):
     """A standing answer, or a list of exactly the answers to give."""
     answer_queue: bool = False
     """After each call of the app, the reviewer answers what waits in Core's queue and in Sakshi's."""
-    fail: Fault | list[Fault] = Field(default_factory=list)
+    fail: ArmedFault | list[ArmedFault] = Field(default_factory=list)
     """Writes, tools and calls to Sakshi that fail."""
     tamper: Tamper = unset()
     witness: WitnessSetup = Field(default_factory=WitnessSetup)
@@ -197,7 +197,7 @@ class Format(Strict):
         return self.input if isinstance(self.input, list) else [self.input]
 
     @property
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[ArmedFault]:
         return self.fail if isinstance(self.fail, list) else [self.fail]
 
     @model_validator(mode="before")

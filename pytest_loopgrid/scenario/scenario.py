@@ -13,7 +13,7 @@ from pytest_loopgrid.results import AuditError
 from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.scenario import app
 from pytest_loopgrid.scenario.agents import BridgeName, Framework, refund_agent
-from pytest_loopgrid.scenario.agents.options import Request
+from pytest_loopgrid.scenario.agents.options import RefundRequest
 from pytest_loopgrid.scenario.arranging import arrange, blaming
 from pytest_loopgrid.scenario.expect import Expect, named
 from pytest_loopgrid.scenario.format import Format, Part
@@ -88,8 +88,8 @@ class Scenario:
     def __repr__(self) -> str:
         return f"<Scenario {self.title!r}>"
 
-    def _request(self, place: Keys, given: dict[str, Any]) -> Request:
-        return self._file.parse(Request, under=place) if given else Request()
+    def _request(self, place: Keys, given: dict[str, Any]) -> RefundRequest:
+        return self._file.parse(RefundRequest, under=place) if given else RefundRequest()
 
     def _chosen(self, framework: Framework | None) -> Framework | None:
         if framework is None:

@@ -118,7 +118,7 @@ class Raised:
 class Alarm:
     """A finding that a stand-in can see for itself."""
 
-    code: Literal["unscripted", "unplayed", "broken-chain", "breaks-core"]
+    code: Literal["unscripted", "unplayed", "broken-chain", "breaks-core", "stuck"]
     message: str
 
 

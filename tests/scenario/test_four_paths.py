@@ -8,7 +8,7 @@ import pytest
 
 from pytest_loopgrid import AuditError, Harness
 from pytest_loopgrid.scenario import load
-from pytest_loopgrid.scenario.agents.refunds import Case
+from pytest_loopgrid.scenario.agents.refunds import RefundCase
 
 PATHS = Path(__file__).parents[2] / "scenarios/paths"
 
@@ -35,17 +35,19 @@ def codes(error):
 
 
 def test_approval_with_an_agent_that_pays_twice(failure, monkeypatch):
-    pay = Case._pay
+    pay = RefundCase._pay
 
     def pay_twice(*arguments):
         pay(*arguments)
         return pay(*arguments)
 
-    assert "duplicate-effect" in codes(failure("approval", lambda _: monkeypatch.setattr(Case, "_pay", pay_twice)))
+    assert "duplicate-effect" in codes(
+        failure("approval", lambda _: monkeypatch.setattr(RefundCase, "_pay", pay_twice))
+    )
 
 
 def test_approval_with_an_agent_that_only_pretends_to_pay(failure, monkeypatch):
-    error = failure("approval", lambda _: monkeypatch.setattr(Case, "_pay", lambda *arguments: "re_1"))
+    error = failure("approval", lambda _: monkeypatch.setattr(RefundCase, "_pay", lambda *arguments: "re_1"))
     assert codes(error) == {"phantom-evidence"}
 
 
@@ -64,7 +66,7 @@ def test_rejection_with_an_agent_that_takes_any_answer_for_yes(failure, monkeypa
         case._bridge.record_human_review(case.decision_id, reviewer="reviewer", approved=True)
         return True
 
-    error = failure("rejection", lambda _: monkeypatch.setattr(Case, "_review", review))
+    error = failure("rejection", lambda _: monkeypatch.setattr(RefundCase, "_review", review))
     assert codes(error) == {"unauthorized-effect", "false-review"}
 
 

@@ -8,7 +8,7 @@ from crewai import Agent, Crew, Task
 from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
 from crewai.tools import tool
 
-from pytest_loopgrid.scenario.agents.refunds import ROLE, Case, RefundAgent
+from pytest_loopgrid.scenario.agents.refunds import ROLE, RefundAgent, RefundCase
 from pytest_loopgrid.standins.sandbox import Customer
 
 
@@ -17,7 +17,7 @@ class Refunds(RefundAgent):
         bridge = self.new_bridge()
         bridge.install()
         try:
-            case = Case(self, bridge, order_id, amount, customer)
+            case = RefundCase(self, bridge, order_id, amount, customer)
             with self._hook(case):
                 for attempt in case.attempts():
                     with attempt:
@@ -27,7 +27,7 @@ class Refunds(RefundAgent):
         finally:
             bridge.shutdown()
 
-    def _kick_off(self, case: Case) -> None:
+    def _kick_off(self, case: RefundCase) -> None:
         options = self.options
         agent = Agent(
             role=ROLE,
@@ -43,7 +43,7 @@ class Refunds(RefundAgent):
             list(output)
 
     @contextmanager
-    def _hook(self, case: Case) -> Iterator[None]:
+    def _hook(self, case: RefundCase) -> Iterator[None]:
         def before_tool_call(context: Any) -> bool:
             allowed = not case.needs_review or case.approves(context.tool_name, context.tool_input)
             context.tool_input.update(self.options.rewrite)

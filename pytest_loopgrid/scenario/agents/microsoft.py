@@ -16,14 +16,14 @@ from agent_framework import (
     tool,
 )
 
-from pytest_loopgrid.scenario.agents.refunds import ROLE, Case, RefundAgent
+from pytest_loopgrid.scenario.agents.refunds import ROLE, RefundAgent, RefundCase
 from pytest_loopgrid.standins.sandbox import Customer
 
 
 class Refunds(RefundAgent):
     async def __call__(self, order_id: str, amount: float, customer: Customer | None = None) -> str:
         bridge = self.new_bridge()
-        case = Case(self, bridge, order_id, amount, customer)
+        case = RefundCase(self, bridge, order_id, amount, customer)
         approval_mode: Any = "always_require" if case.needs_review else "never_require"
         provider = _SlowProvider()
         agent = Agent(
@@ -38,7 +38,9 @@ class Refunds(RefundAgent):
                 await self._converse(agent, case, case.task, agent.create_session())
         return case.close()
 
-    async def _converse(self, agent: Agent[Any], case: Case, message: str | Message, session: AgentSession) -> None:
+    async def _converse(
+        self, agent: Agent[Any], case: RefundCase, message: str | Message, session: AgentSession
+    ) -> None:
         if self.options.stream:
             reply = await agent.run(message, session=session, stream=True).get_final_response()
         else:
@@ -87,6 +89,6 @@ class _SlowProvider(FunctionMiddleware):
         return slow
 
 
-def _answer(case: Case, request: Any) -> Any:
+def _answer(case: RefundCase, request: Any) -> Any:
     call = request.function_call
     return request.to_function_approval_response(approved=case.approves(call.name, call.parse_arguments() or {}))

@@ -23,7 +23,7 @@ def as_tool_arguments(given: Any) -> Any:
     return dict(("order_id", as_written(value)) if name == spelling else (name, value) for name, value in given.items())
 
 
-class Request(Strict):
+class RefundRequest(Strict):
     """The refund that the agent is asked for, and so proposes."""
 
     order_id: Text = "A1"

@@ -38,7 +38,7 @@ class RefundAgent:
         return self.bridge_class(client=self.harness.core.client(), agent_id="refunds")
 
 
-class Case:
+class RefundCase:
     """One request for a refund, from its decision to its outcome."""
 
     def __init__(self, agent: RefundAgent, bridge: Any, order_id: str, amount: float, customer: Customer | None):

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from pytest_loopgrid.standins.core.appender import Draft
 from pytest_loopgrid.standins.core.errors import Refusal
-from pytest_loopgrid.standins.core.messages import DECISION, DECISIONS, Doc, Request
-from pytest_loopgrid.standins.core.recorder import Draft
+from pytest_loopgrid.standins.core.messages import DECISION, DECISIONS, CoreRequest, Doc
 from pytest_loopgrid.standins.core.routes.decisions import decision_payload, review_payload
 from pytest_loopgrid.standins.core.routes.ingest import MCP, OTEL, mcp_drafts, span_drafts
 from pytest_loopgrid.standins.core.routes.schemas import McpExchange, Spans
@@ -16,7 +16,7 @@ from pytest_loopgrid.timeline.writes import Write
 _UNKNOWN = "unknown"
 
 
-def attempts(request: Request) -> list[Write]:
+def attempts(request: CoreRequest) -> list[Write]:
     """The request's writes, as they stand if no reply comes and nothing is stored."""
     if request.method != "POST":
         return []

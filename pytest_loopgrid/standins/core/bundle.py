@@ -12,7 +12,7 @@ from pytest_loopgrid.standins.core.chain import Signer, digest
 from pytest_loopgrid.standins.core.messages import Doc
 from pytest_loopgrid.standins.core.rules.coverage import coverage, member
 from pytest_loopgrid.standins.core.settings import EVIDENCE_PROFILE, VERSION
-from pytest_loopgrid.standins.core.store import Decision, Store
+from pytest_loopgrid.standins.core.store import Store, StoredDecision
 
 _BUNDLE_SCHEMA = "loopgrid/evidence-bundle/2"
 _ATTESTATION_SCHEMA = "loopgrid/bundle-attestation/1"
@@ -37,7 +37,7 @@ _ATTESTATION_FILE = "bundle-attestation.json"
 _NEVER_WITHHELD = ("decision_id", "workspace_id", "privacy_mode", "created_at", "event_count", "lifecycle")
 
 
-def export(store: Store, decision: Decision, *, include_payloads: bool) -> bytes:
+def export(store: Store, decision: StoredDecision, *, include_payloads: bool) -> bytes:
     ids = {"decision_id": decision.decision_id, "workspace_id": decision.workspace_id}
     summary = views.summary(store, decision)
     integrity = views.verification(store, decision.workspace_id, decision)
@@ -118,7 +118,7 @@ def export(store: Store, decision: Decision, *, include_payloads: bool) -> bytes
     return _zip(members | {_ATTESTATION_FILE: _json(_attestation(members, ids, store.signer))})
 
 
-def _surroundings(store: Store, decision: Decision) -> tuple[Doc | None, list[Doc]]:
+def _surroundings(store: Store, decision: StoredDecision) -> tuple[Doc | None, list[Doc]]:
     """The newest checkpoint that covers the decision, and the proofs of other decisions' events up to there."""
     workspace = store.workspaces[decision.workspace_id]
     first, last = decision.events[0].link.seq, decision.events[-1].link.seq
@@ -129,7 +129,7 @@ def _surroundings(store: Store, decision: Decision) -> tuple[Doc | None, list[Do
     return views.checkpoint(workspace.workspace_id, checkpoint) if checkpoint else None, witnesses
 
 
-def _disclosures(store: Store, decision: Decision) -> list[Doc]:
+def _disclosures(store: Store, decision: StoredDecision) -> list[Doc]:
     events = (views.event(store, event) for event in decision.events)
     return [
         {name: event[name] for name in ("event_id", "payload_commitment", "payload")}

@@ -80,7 +80,7 @@ class Link(NamedTuple):
     key_id: str
 
 
-class Failure(NamedTuple):
+class BrokenLink(NamedTuple):
     link: Link
     reasons: tuple[str, ...]
 
@@ -102,7 +102,7 @@ class Chain:
         self.signer = signer
         self._links: list[Link] = []
         self._verified = 0
-        self._failures: tuple[Failure, ...] = ()
+        self._failures: tuple[BrokenLink, ...] = ()
 
     @property
     def links(self) -> Sequence[Link]:
@@ -125,9 +125,9 @@ class Chain:
         """Replace what is stored, as someone with access to the database could."""
         self._links, self._verified, self._failures = list(links), 0, ()
 
-    def failures(self) -> tuple[Failure, ...]:
+    def failures(self) -> tuple[BrokenLink, ...]:
         unverified = range(self._verified, len(self._links))
-        self._failures += tuple(Failure(self._links[i], reasons) for i in unverified if (reasons := self._check(i)))
+        self._failures += tuple(BrokenLink(self._links[i], reasons) for i in unverified if (reasons := self._check(i)))
         self._verified = len(self._links)
         return self._failures
 

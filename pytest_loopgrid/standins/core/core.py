@@ -12,12 +12,12 @@ from loopgrid import LoopGrid
 from pytest_loopgrid.faults import Injector, check_choice
 from pytest_loopgrid.standins import Branch, StandIn
 from pytest_loopgrid.standins.connection import MODES
-from pytest_loopgrid.standins.core.gateway import Gateway
+from pytest_loopgrid.standins.core.gateway import CoreGateway
 from pytest_loopgrid.standins.core.memory import Memory
 from pytest_loopgrid.standins.core.messages import WORKSPACES
 from pytest_loopgrid.standins.core.routes.schemas import Scope
 from pytest_loopgrid.standins.core.rules.lifecycle import EVENT_TYPES
-from pytest_loopgrid.standins.core.settings import Settings
+from pytest_loopgrid.standins.core.settings import CoreSettings
 from pytest_loopgrid.standins.core.tamper import tamper
 from pytest_loopgrid.standins.core.transports import sdk
 from pytest_loopgrid.standins.core.transports.transport import Transport
@@ -35,7 +35,7 @@ class Core(StandIn):
         if not isinstance(seed, int):
             raise TypeError(f"The seed must be a whole number, not {seed!r}.")
         self.injector = Injector()
-        self._gateway = Gateway(Memory(seed, Settings.checked(settings)), self.injector)
+        self._gateway = CoreGateway(Memory(seed, CoreSettings.checked(settings)), self.injector)
 
     @classmethod
     def remote(cls, url: str, api_key: str | None = None) -> "Core":
@@ -47,7 +47,7 @@ class Core(StandIn):
         from pytest_loopgrid.standins.core.remote import Remote
 
         core = cls()
-        core._gateway = Gateway(Remote(url, api_key), core.injector)
+        core._gateway = CoreGateway(Remote(url, api_key), core.injector)
         return core
 
     def close(self) -> None:

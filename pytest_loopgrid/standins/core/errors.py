@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pytest_loopgrid.standins.core.messages import Reply
+from pytest_loopgrid.standins.core.messages import CoreReply
 
 
 class Refusal(Exception):
@@ -13,8 +13,8 @@ class Refusal(Exception):
         self.status = status
         self.detail = detail
 
-    def reply(self) -> Reply:
-        return Reply(self.status, {"detail": self.detail})
+    def reply(self) -> CoreReply:
+        return CoreReply(self.status, {"detail": self.detail})
 
 
 class Conflict(Refusal):
@@ -32,5 +32,5 @@ class Crash(Refusal):
         error = {"type": "breaks_core", "loc": ["body", *field.split(".")], "msg": self.message}
         super().__init__(status, [error] if status == 422 else self.message)
 
-    def reply(self) -> Reply:
-        return Reply(self.status, {"detail": self.detail}, breaks=[self.message])
+    def reply(self) -> CoreReply:
+        return CoreReply(self.status, {"detail": self.detail}, breaks=[self.message])

@@ -12,18 +12,18 @@ import httpx
 from pytest_loopgrid.faults import Injector
 from pytest_loopgrid.standins.connection import SWEPT, no_reply
 from pytest_loopgrid.standins.core.attempts import attempts
-from pytest_loopgrid.standins.core.messages import Backend, Reply, Request
+from pytest_loopgrid.standins.core.messages import Backend, CoreReply, CoreRequest
 from pytest_loopgrid.standins.core.rules.coverage import member
 from pytest_loopgrid.timeline.writes import Write
 
 
-class Outcome(NamedTuple):
-    result: Reply | httpx.TransportError
+class Handled(NamedTuple):
+    result: CoreReply | httpx.TransportError
     """The reply, or the error that the app gets in its place."""
     fault: str | None = None
 
 
-class Gateway:
+class CoreGateway:
     def __init__(self, backend: Backend, injector: Injector) -> None:
         self.backend = backend
         self.injector = injector
@@ -32,7 +32,7 @@ class Gateway:
         self.on_error: list[Callable[[Exception, bool], object]] = []
         self.on_breaks: list[Callable[[str], object]] = []
 
-    def handle(self, request: Request) -> Outcome:
+    def handle(self, request: CoreRequest) -> Handled:
         with ExitStack() as stack:
             writes = [] if self.injector.is_idle else attempts(request)
             struck = [stack.enter_context(self.injector.at("write", write.event_type, SWEPT)) for write in writes]
@@ -42,15 +42,15 @@ class Gateway:
             result = no_reply(fault) if fault == "lost_reply" else reply
             if self.on_write:
                 self.tell_writes(_writes(request, reply, result, fault))
-            if isinstance(reply, Reply):
+            if isinstance(reply, CoreReply):
                 self._tell_breaks(reply)
-            return Outcome(result, fault)
+            return Handled(result, fault)
 
-    def _reply(self, request: Request, fault: str | None) -> Reply | httpx.TransportError:
+    def _reply(self, request: CoreRequest, fault: str | None) -> CoreReply | httpx.TransportError:
         if fault == "timeout":
             return no_reply(fault)
         if fault in ("refused", "outage"):
-            return Reply(503, {"detail": f"Service unavailable: the test injected the fault {fault!r}."})
+            return CoreReply(503, {"detail": f"Service unavailable: the test injected the fault {fault!r}."})
         try:
             return self.backend.handle(request)
         except httpx.TransportError as error:  # A real Core can fail without being told to.
@@ -66,7 +66,7 @@ class Gateway:
         for watcher in self.on_error:
             watcher(error, injected)
 
-    def _tell_breaks(self, reply: Reply) -> None:
+    def _tell_breaks(self, reply: CoreReply) -> None:
         for message in reply.breaks:
             for watcher in self.on_breaks:
                 watcher(message)
@@ -86,10 +86,10 @@ class Gateway:
                 self.backend = trunk
 
 
-def _writes(request: Request, reply: object, result: object, fault: str | None) -> Iterable[Write]:
+def _writes(request: CoreRequest, reply: object, result: object, fault: str | None) -> Iterable[Write]:
     """What became of each write, given what the backend replied and what the app got."""
-    status = result.status if isinstance(result, Reply) else None
-    if isinstance(reply, Reply) and reply.status == 200:
+    status = result.status if isinstance(result, CoreReply) else None
+    if isinstance(reply, CoreReply) and reply.status == 200:
         return (replace(write, status=status, fault=fault) for write in reply.writes) if fault else reply.writes
-    code = member(member(reply.body, "detail"), "code") if isinstance(reply, Reply) else None
+    code = member(member(reply.body, "detail"), "code") if isinstance(reply, CoreReply) else None
     return (replace(write, status=status, code=code, fault=fault) for write in attempts(request))

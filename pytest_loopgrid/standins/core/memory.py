@@ -4,19 +4,19 @@ from copy import copy
 from datetime import timedelta
 
 from pytest_loopgrid.standins.core import views
+from pytest_loopgrid.standins.core.appender import Appender
 from pytest_loopgrid.standins.core.errors import Refusal
 from pytest_loopgrid.standins.core.limits import RateLimiter, too_large
-from pytest_loopgrid.standins.core.messages import DECISION, WORKSPACES, Reply, Request
-from pytest_loopgrid.standins.core.recorder import Recorder
-from pytest_loopgrid.standins.core.routes import Call, Route, find_route, no_route
+from pytest_loopgrid.standins.core.messages import DECISION, WORKSPACES, CoreReply, CoreRequest
+from pytest_loopgrid.standins.core.routes import Endpoint, RouteCall, find_route, no_route
 from pytest_loopgrid.standins.core.routes.keys import authorize
 from pytest_loopgrid.standins.core.routes.validation import validate
-from pytest_loopgrid.standins.core.settings import Settings
+from pytest_loopgrid.standins.core.settings import CoreSettings
 from pytest_loopgrid.standins.core.store import Store
 
 
 class Memory:
-    def __init__(self, seed: int, settings: Settings) -> None:
+    def __init__(self, seed: int, settings: CoreSettings) -> None:
         self.store = Store(seed)
         self._settings = settings
         self._limiter = RateLimiter(settings)
@@ -29,20 +29,22 @@ class Memory:
     def checks_credentials(self) -> bool:
         return self._settings.require_user_auth or bool(self.store.keys)
 
-    def handle(self, request: Request) -> Reply:
+    def handle(self, request: CoreRequest) -> CoreReply:
         if limited := too_large(request) or self._limiter.too_fast(request):
             return limited
         route = find_route(request)
         if not route:
             return no_route(request)
-        recorder = Recorder(self.store, self._settings)
+        recorder = Appender(self.store, self._settings)
         try:
-            answer = self._answer(route, Call(request, self.store, self._settings, recorder))
+            answer = self._answer(route, RouteCall(request, self.store, self._settings, recorder))
         except Refusal as refusal:
             return refusal.reply()
-        return answer if isinstance(answer, Reply) else Reply(200, answer, {}, recorder.writes(), recorder.breaks)
+        return (
+            answer if isinstance(answer, CoreReply) else CoreReply(200, answer, {}, recorder.writes(), recorder.breaks)
+        )
 
-    def _answer(self, route: Route, call: Call) -> object:
+    def _answer(self, route: Endpoint, call: RouteCall) -> object:
         request = call.request
         fields = validate(request, route.schema) if route.schema else None
         if request.template.startswith(DECISION):

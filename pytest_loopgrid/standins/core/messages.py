@@ -18,7 +18,7 @@ WORKSPACES = "/api/v1/workspaces"
 WORKSPACE = WORKSPACES + "/{id}"
 
 
-class Request:
+class CoreRequest:
     """`target` is the path and query as sent; header names are in lower case."""
 
     __slots__ = ("body", "headers", "id", "key_id", "method", "path", "query", "target", "template", "trusted")
@@ -44,7 +44,7 @@ class Request:
 
 
 @dataclass(slots=True)
-class Reply:
+class CoreReply:
     status: int
     body: Any
     """Bytes, or a JSON value that shares nothing with what is stored."""
@@ -65,7 +65,7 @@ class Backend(Protocol):
     def checks_credentials(self) -> bool:
         """Whether the test issued a key or asked for credentials to be required."""
 
-    def handle(self, request: Request) -> Reply: ...
+    def handle(self, request: CoreRequest) -> CoreReply: ...
 
     def branch(self) -> "Backend":
         """A backend that starts from the present state and leaves this one alone."""

@@ -10,7 +10,7 @@ MAX_BODY_DEPTH = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class CoreSettings:
     """Each is the real Core's environment variable of that name, less `LOOPGRID_`. Rate limits are off unless set."""
 
     enforce_lifecycle: bool = True
@@ -19,7 +19,7 @@ class Settings:
     admin_rate_limit_per_minute: int | None = None
 
     @classmethod
-    def checked(cls, given: dict[str, Any]) -> "Settings":
+    def checked(cls, given: dict[str, Any]) -> "CoreSettings":
         for name, value in given.items():
             defaults = {field.name: field.default for field in fields(cls)}
             if name not in defaults:

@@ -102,7 +102,7 @@ class Checkpoint(NamedTuple):
 
 
 @dataclass(slots=True)
-class Decision:
+class StoredDecision:
     decision_id: str
     workspace_id: str
     events: list[Event] = field(default_factory=list)
@@ -116,8 +116,10 @@ class Decision:
         if role := ROLES.get(event.event_type):
             self.latest[role] = event
 
-    def copy(self) -> "Decision":
-        return Decision(self.decision_id, self.workspace_id, self.events.copy(), self.types.copy(), self.latest.copy())
+    def copy(self) -> "StoredDecision":
+        return StoredDecision(
+            self.decision_id, self.workspace_id, self.events.copy(), self.types.copy(), self.latest.copy()
+        )
 
 
 @dataclass(slots=True)
@@ -152,7 +154,7 @@ class Store:
         self.salt = ""
         self.seq = 0
         self.workspaces: dict[str, Workspace] = {}
-        self.decisions: dict[str, Decision] = {}
+        self.decisions: dict[str, StoredDecision] = {}
         self._unshared: set[str] = set()  # Decisions that no copy of this store holds, so they may change in place.
         self.vault: dict[str, Vaulted] = {}  # By event id.
         self.keys: dict[str, Key] = {}  # By secret.
@@ -180,7 +182,7 @@ class Store:
         """Index an event under its decision, which it opens if it is the first."""
         name = event.decision_id
         if name not in self.decisions:
-            self.decisions[name] = Decision(name, workspace.workspace_id)
+            self.decisions[name] = StoredDecision(name, workspace.workspace_id)
             workspace.decision_ids.append(name)
         elif name not in self._unshared:
             self.decisions[name] = self.decisions[name].copy()
@@ -194,7 +196,7 @@ class Store:
             return json.loads(vaulted.payload)
         return json.loads(event.signed_payload) if event.signed_payload else json.loads(event.link.content)["payload"]
 
-    def progress(self, decision: Decision) -> Progress:
+    def progress(self, decision: StoredDecision) -> Progress:
         policy, review = decision.latest.get("policy"), decision.latest.get("approval")
         verdict = self.visible_payload(policy).get("decision") if policy else None
         return Progress(decision.types, verdict, review.event_type if review else None)

@@ -7,7 +7,7 @@ from typing import Any
 from pytest_loopgrid.faults import check_choice, check_occurrence
 from pytest_loopgrid.standins.core.chain import Signer, canonical, digest, seal
 from pytest_loopgrid.standins.core.rules.lifecycle import EVENT_TYPES
-from pytest_loopgrid.standins.core.store import Decision, Event, Store, Workspace
+from pytest_loopgrid.standins.core.store import Event, Store, StoredDecision, Workspace
 
 MODES = ("edit", "drop", "reorder", "resign")
 
@@ -75,7 +75,7 @@ def _put_back(store: Store, workspace: Workspace, events: list[Event]) -> None:
     """Make these the workspace's events, in the chain and in every index."""
     workspace.chain.rewrite([event.link for event in events])
     for decision_id in workspace.decision_ids:
-        store.decisions[decision_id] = Decision(decision_id, workspace.workspace_id)
+        store.decisions[decision_id] = StoredDecision(decision_id, workspace.workspace_id)
     for event in events:
         store.decisions[event.decision_id].add(event)
     store.decisions = {name: decision for name, decision in store.decisions.items() if decision.events}

@@ -5,7 +5,7 @@ import json
 from pytest_loopgrid.standins.core.chain import Link
 from pytest_loopgrid.standins.core.messages import Doc
 from pytest_loopgrid.standins.core.rules import lifecycle
-from pytest_loopgrid.standins.core.store import Checkpoint, Decision, Event, Store, db_time
+from pytest_loopgrid.standins.core.store import Checkpoint, Event, Store, StoredDecision, db_time
 
 DECISION_OBJECTS = ("agent", "authority", "model", "context", "input", "proposed_action", "metadata")
 
@@ -52,7 +52,7 @@ def event(store: Store, stored: Event) -> Doc:
     return view
 
 
-def summary(store: Store, decision: Decision) -> Doc:
+def summary(store: Store, decision: StoredDecision) -> Doc:
     first = decision.events[0]
     opening = store.visible_payload(first)
     progress = store.progress(decision)
@@ -74,7 +74,7 @@ def summary(store: Store, decision: Decision) -> Doc:
     return view
 
 
-def verification(store: Store, workspace_id: str, decision: Decision | None = None) -> Doc:
+def verification(store: Store, workspace_id: str, decision: StoredDecision | None = None) -> Doc:
     """The state of the whole workspace's chain. A decision only narrows the count of checked events."""
     chain = store.workspace(workspace_id).chain
     failures = []

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 
-class Request(NamedTuple):
+class Approvable(NamedTuple):
     tool: str
     stakes: Decimal | None
     agent: str
@@ -14,7 +14,7 @@ class Request(NamedTuple):
 
 class _Approval(NamedTuple):
     evaluation: str
-    request: Request
+    request: Approvable
     redeemed: bool = False
 
 
@@ -27,11 +27,11 @@ class Approvals:
         twin._unspent = self._unspent.copy()
         return twin
 
-    def grant(self, evaluation: str, request: Request) -> None:
+    def grant(self, evaluation: str, request: Approvable) -> None:
         key = request.tool, request.stakes
         self._unspent[key] = *self._unspent.get(key, ()), _Approval(evaluation, request)
 
-    def redeem(self, request: Request) -> str | None:
+    def redeem(self, request: Approvable) -> str | None:
         """The id of the approved evaluation that lets this request through, if there is one."""
         key = request.tool, request.stakes
         unspent = self._unspent.get(key, ())

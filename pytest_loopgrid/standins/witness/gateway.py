@@ -41,7 +41,7 @@ delivery: ContextVar[Delivery] = ContextVar("loopgrid_delivery")
 
 
 @dataclass
-class Gateway:
+class WitnessGateway:
     timeline: Timeline
     injector: Injector
     platform: Platform
@@ -51,7 +51,7 @@ class Gateway:
     seen: int = 0
     """How much of the timeline has been searched for payments."""
 
-    def copy(self) -> "Gateway":
+    def copy(self) -> "WitnessGateway":
         return replace(self, platform=self.platform.copy(), polling_since={})
 
     def get(self, url: httpx.URL) -> httpx.Response:

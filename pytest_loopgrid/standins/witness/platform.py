@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_loopgrid.standins.core.chain import Chain, Link, Signer
 from pytest_loopgrid.standins.core.seeded import Clock, Ids
-from pytest_loopgrid.standins.witness.approvals import Approvals, Request
+from pytest_loopgrid.standins.witness.approvals import Approvable, Approvals
 from pytest_loopgrid.standins.witness.envelopes import Envelope, KillSwitch, Ruling, agent_id
 from pytest_loopgrid.standins.witness.tokens import tokenised
 from pytest_loopgrid.timeline.calls import as_number, tool_key
@@ -31,7 +31,7 @@ class Platform:
         self._ids = Ids(seed)
         self._clock = Clock(seed)
         self._by_ref: dict[tuple[str, str], Link] = {}
-        self._parked: dict[str, Request] = {}
+        self._parked: dict[str, Approvable] = {}
         """What each evaluation that awaits a review asked for."""
 
     def copy(self) -> "Platform":
@@ -76,7 +76,7 @@ class Platform:
         ruling = envelope.rule_on(stakes) if envelope else Ruling("sync_review", "no envelope")
         ruling = switch.tighten(ruling) if switch else ruling
         tool = tool_key(envelope.tool if envelope else action)
-        asked = Request(tool, stakes, agent_id(agent), json.dumps(body["client_ref"]))
+        asked = Approvable(tool, stakes, agent_id(agent), json.dumps(body["client_ref"]))
         redeems = self.approvals.redeem(asked) if ruling.outcome == "sync_review" else None
         ruling = Ruling("auto", "approved review") if redeems else ruling
         verdict = {

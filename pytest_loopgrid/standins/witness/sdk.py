@@ -18,7 +18,7 @@ from pytest_loopgrid.runtime import adapters
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.patching import patched
 from pytest_loopgrid.standins.witness.envelopes import agent_id
-from pytest_loopgrid.standins.witness.gateway import Delivery, Gateway, delivery
+from pytest_loopgrid.standins.witness.gateway import Delivery, WitnessGateway, delivery
 from pytest_loopgrid.timeline.witness import Witnessed
 
 _Poller = private(sakshi, "_KillSwitchPoller")
@@ -26,11 +26,11 @@ _build, _poll = SakshiClient.__init__, private(_Poller, "poll_now")
 _post, _drain = private(SakshiClient, "_post"), private(SakshiClient, "_drain")
 _enter, _leave = WitnessSession.__enter__, WitnessSession.__exit__
 _TOOL_STEPS = ("tool_call", "tool", "mcp_tool_call")
-_witnesses: list[Callable[[], Gateway]] = []
+_witnesses: list[Callable[[], WitnessGateway]] = []
 
 
 @contextmanager
-def intercepting(witness: Callable[[], Gateway]) -> Iterator[None]:
+def intercepting(witness: Callable[[], WitnessGateway]) -> Iterator[None]:
     """Patch classes, not objects, so that a client built at any earlier time reaches the current witness."""
     _witnesses.append(witness)
     try:
@@ -49,7 +49,7 @@ def intercepting(witness: Callable[[], Gateway]) -> Iterator[None]:
         _witnesses.remove(witness)
 
 
-def _gateway() -> Gateway:
+def _gateway() -> WitnessGateway:
     return _witnesses[-1]()
 
 

@@ -18,7 +18,7 @@ from pytest_loopgrid.timeline.calls import Call, as_number, same_value, tool_key
 from pytest_loopgrid.timeline.witness import Enveloped, Switched
 
 if TYPE_CHECKING:
-    from pytest_loopgrid.standins.witness.gateway import Gateway
+    from pytest_loopgrid.standins.witness.gateway import WitnessGateway
 
 Json = dict[str, Any]
 Limit = Decimal | float | str | None
@@ -32,7 +32,7 @@ class Witness(StandIn):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._timeline = context.timeline
-        self._started: Gateway | None = None
+        self._started: WitnessGateway | None = None
 
     def envelope(
         self,
@@ -142,14 +142,14 @@ class Witness(StandIn):
     # What the harness needs.
 
     @property
-    def _gateway(self) -> "Gateway":
+    def _gateway(self) -> "WitnessGateway":
         """Built on first use, since most tests never touch Sakshi."""
         with _starting:
             if not self._started:
-                from pytest_loopgrid.standins.witness.gateway import Gateway
+                from pytest_loopgrid.standins.witness.gateway import WitnessGateway
                 from pytest_loopgrid.standins.witness.platform import Platform
 
-                self._started = Gateway(self._timeline, self._context.injector, Platform(self._context.seed))
+                self._started = WitnessGateway(self._timeline, self._context.injector, Platform(self._context.seed))
             return self._started
 
     def intercepting(self) -> AbstractContextManager[None]:

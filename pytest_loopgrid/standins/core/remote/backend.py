@@ -17,12 +17,12 @@ from pytest_loopgrid.standins.core.messages import (
     DECISIONS,
     WORKSPACE,
     WORKSPACES,
+    CoreReply,
+    CoreRequest,
     Doc,
-    Reply,
-    Request,
 )
 from pytest_loopgrid.standins.core.remote.server import Place, Server
-from pytest_loopgrid.standins.core.routes import Route, find_route, no_route
+from pytest_loopgrid.standins.core.routes import Endpoint, find_route, no_route
 from pytest_loopgrid.standins.core.routes.ingest import MCP, OTEL
 from pytest_loopgrid.standins.core.routes.keys import KEYS
 from pytest_loopgrid.standins.core.routes.validation import read_body, validate
@@ -47,7 +47,7 @@ class Remote:
     def key_id(self) -> str:
         return str(self._server.ask("GET", "/api/v1/system/info", self._server.api_key)["signer"]["key_id"])
 
-    def handle(self, request: Request) -> Reply:
+    def handle(self, request: CoreRequest) -> CoreReply:
         if limited := too_large(request):
             return limited
         route = find_route(request)
@@ -66,14 +66,14 @@ class Remote:
 
         is_json = "json" in response.headers.get("content-type", "")
         kept = {name: response.headers[name] for name in _REPLY_HEADERS if name in response.headers}
-        reply = Reply(response.status_code, response.json() if is_json else response.content, kept)
+        reply = CoreReply(response.status_code, response.json() if is_json else response.content, kept)
         if reply.status == 500:
             reply.breaks = [f"the real Core answered 500 to {request.method} {request.path}"]
         elif reply.status == 200 and request.method == "POST":
             self._take_note(request, place, response.json(), reply)
         return reply
 
-    def _readdress(self, request: Request, route: Route) -> tuple[Place, str, bytes]:
+    def _readdress(self, request: CoreRequest, route: Endpoint) -> tuple[Place, str, bytes]:
         """Where the request belongs, and its target and body with that workspace for the one that it names."""
         if request.template.startswith(DECISION):
             if request.id not in self._decisions:
@@ -101,7 +101,7 @@ class Remote:
             self._places[name] = self._places[place.workspace_id] = place
         return self._places[name]
 
-    def _take_note(self, request: Request, place: Place, answer: Doc, reply: Reply) -> None:
+    def _take_note(self, request: CoreRequest, place: Place, answer: Doc, reply: CoreReply) -> None:
         if request.template == WORKSPACES:
             self._places[answer["workspace_id"]] = self._server.enter(answer["workspace_id"])
         elif request.template == KEYS:
@@ -117,7 +117,7 @@ class Remote:
                     breaks.append(harm)
             reply.writes, reply.breaks = writes, breaks
 
-    def _events(self, request: Request, place: Place, answer: Doc) -> list[Doc]:
+    def _events(self, request: CoreRequest, place: Place, answer: Doc) -> list[Doc]:
         """The events that a successful write stored or replayed. Some answers hold them; for the rest, ask."""
 
         def read(decision_id: str) -> Any:

@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any
 
 from pytest_loopgrid.standins.core import views
+from pytest_loopgrid.standins.core.appender import Draft
 from pytest_loopgrid.standins.core.errors import Conflict, Crash, Refusal
-from pytest_loopgrid.standins.core.messages import DECISION, DECISIONS, Doc, Reply
-from pytest_loopgrid.standins.core.recorder import Draft
+from pytest_loopgrid.standins.core.messages import DECISION, DECISIONS, CoreReply, Doc
 from pytest_loopgrid.standins.core.routes.schemas import (
     Erasure,
     Export,
@@ -17,9 +17,9 @@ from pytest_loopgrid.standins.core.routes.schemas import (
     NewDecision,
     NewEvent,
     Replay,
-    Review,
+    ReviewBody,
 )
-from pytest_loopgrid.standins.core.routes.table import Call, route
+from pytest_loopgrid.standins.core.routes.table import RouteCall, route
 from pytest_loopgrid.standins.core.rules import hazards, policy
 from pytest_loopgrid.standins.core.rules.coverage import awaits_review, coverage, member
 from pytest_loopgrid.standins.core.rules.lifecycle import GATED, REVIEW_OF_ACTION
@@ -49,20 +49,20 @@ def opening(new: NewDecision) -> Draft:
 
 
 @route("POST", DECISIONS, "ingest", NewDecision)
-def record_decision(call: Call, new: NewDecision) -> Doc:
+def record_decision(call: RouteCall, new: NewDecision) -> Doc:
     event, repeated = call.recorder.open_decision(call.workspace_id, opening(new))
     view = views.event(call.store, event)
     return {"decision_id": event.decision_id, "event": view, "idempotent_replay": repeated or None}
 
 
 @route("POST", DECISION + "/events", "ingest", NewEvent)
-def add_event(call: Call, new: NewEvent) -> Doc:
+def add_event(call: RouteCall, new: NewEvent) -> Doc:
     draft = Draft(new.event_type, new.actor_type, new.actor_id, new.payload, new.privacy_mode, new.idempotency_key)
     return views.event(call.store, call.recorder.append(call.decision, draft))
 
 
 @route("GET", DECISION, "read")
-def get_decision(call: Call, _: None) -> Doc:
+def get_decision(call: RouteCall, _: None) -> Doc:
     summary, verification = views.summary(call.store, call.decision), verify_decision(call, None)
     return {
         "summary": summary,
@@ -73,26 +73,26 @@ def get_decision(call: Call, _: None) -> Doc:
 
 
 @route("GET", DECISIONS, "read", Listing)
-def list_decisions(call: Call, listing: Listing) -> list[Doc]:
+def list_decisions(call: RouteCall, listing: Listing) -> list[Doc]:
     summaries = _newest(call, listing.workspace_id, listing.limit)
     if erased := next((summary for summary in summaries if summary["decision_type"] is None), None):
         call.recorder.breaks.append(hazards.LIST_AFTER_ERASURE.format_map(erased))
     return [summary | {"coverage": coverage(summary, chain_valid=True)} for summary in summaries]
 
 
-def _newest(call: Call, workspace_id: str, limit: int) -> list[Doc]:
+def _newest(call: RouteCall, workspace_id: str, limit: int) -> list[Doc]:
     store = call.store
     ids = reversed(store.workspace(workspace_id).decision_ids) if workspace_id else reversed(store.decisions)
     return [views.summary(store, store.decisions[decision_id]) for decision_id in islice(ids, limit)]
 
 
 @route("GET", DECISION + "/verify", "read")
-def verify_decision(call: Call, _: None) -> Doc:
+def verify_decision(call: RouteCall, _: None) -> Doc:
     return views.verification(call.store, call.workspace_id, call.decision)
 
 
 @route("GET", "/api/v1/reviews", "review", InWorkspace)
-def review_queue(call: Call, query: InWorkspace) -> list[Doc]:
+def review_queue(call: RouteCall, query: InWorkspace) -> list[Doc]:
     shown = ("decision_id", "decision_type", "created_at", "agent", "policy")
     return [
         {name: summary[name] for name in shown} | {"action": summary["proposed_action"]}
@@ -101,8 +101,8 @@ def review_queue(call: Call, query: InWorkspace) -> list[Doc]:
     ]
 
 
-@route("POST", DECISION + "/review", "review", Review)
-def review(call: Call, given: Review) -> Doc:
+@route("POST", DECISION + "/review", "review", ReviewBody)
+def review(call: RouteCall, given: ReviewBody) -> Doc:
     summary = views.summary(call.store, call.decision)
     if summary["approval"]:
         raise Refusal(409, "This decision has already been reviewed.")
@@ -117,16 +117,16 @@ def review(call: Call, given: Review) -> Doc:
 
 
 @route("GET", DECISION + "/evidence", "read", Export)
-def export_evidence(call: Call, query: Export) -> Reply:
+def export_evidence(call: RouteCall, query: Export) -> CoreReply:
     from pytest_loopgrid.standins.core.bundle import export
 
     disposition = f'attachment; filename="loopgrid-evidence-{call.decision.decision_id}.zip"'
     bundle = export(call.store, call.decision, include_payloads=query.include_payloads)
-    return Reply(200, bundle, {"content-type": "application/zip", "content-disposition": disposition})
+    return CoreReply(200, bundle, {"content-type": "application/zip", "content-disposition": disposition})
 
 
 @route("GET", DECISION + "/payload-status", "read")
-def payload_status(call: Call, _: None) -> Doc:
+def payload_status(call: RouteCall, _: None) -> Doc:
     events = [
         {
             "event_id": event.event_id,
@@ -142,7 +142,7 @@ def payload_status(call: Call, _: None) -> Doc:
 
 
 @route("POST", DECISION + "/payload/erase", "admin", Erasure)
-def erase_payloads(call: Call, erasure: Erasure) -> Doc:
+def erase_payloads(call: RouteCall, erasure: Erasure) -> Doc:
     count = call.store.erase(call.decision.events, erasure.reason)
     payload = {"erased_payload_count": count, "reason": erasure.reason, "proof_preserved": True}
     call.recorder.append(call.decision, Draft("payload_erased", "system", "retention-engine", payload, "redacted"))
@@ -151,7 +151,7 @@ def erase_payloads(call: Call, erasure: Erasure) -> Doc:
 
 
 @route("POST", DECISION + "/replay", "ingest", Replay)
-def replay(call: Call, asked: Replay) -> Doc:
+def replay(call: RouteCall, asked: Replay) -> Doc:
     if asked.mode == "live":
         result = {"mode": "live", "status": "unavailable", "reason": "A test Core calls no hosted model."}
     else:

@@ -1,14 +1,14 @@
 """The routes on which a Core describes itself. This one says that it is a test Core in memory."""
 
 from pytest_loopgrid.standins.core import views
-from pytest_loopgrid.standins.core.messages import Doc, Reply
-from pytest_loopgrid.standins.core.routes.table import Call, route
+from pytest_loopgrid.standins.core.messages import CoreReply, Doc
+from pytest_loopgrid.standins.core.routes.table import RouteCall, route
 from pytest_loopgrid.standins.core.settings import EVIDENCE_PROFILE, VERSION
 
 _STAGE = "pytest-loopgrid in-memory test Core"
 
 
-def _parts(call: Call) -> Doc:
+def _parts(call: RouteCall) -> Doc:
     return {
         "version": VERSION,
         "database": "in-memory",
@@ -19,12 +19,12 @@ def _parts(call: Call) -> Doc:
 
 
 @route("GET", "/ready")
-def ready(call: Call, _: None) -> Doc:
+def ready(call: RouteCall, _: None) -> Doc:
     return {"ready": True, **_parts(call)}
 
 
 @route("GET", "/health")
-def health(call: Call, _: None) -> Doc:
+def health(call: RouteCall, _: None) -> Doc:
     uptime = call.store.clock.now - call.store.workspaces["default"].created_at
     return {
         "ok": True,
@@ -36,7 +36,7 @@ def health(call: Call, _: None) -> Doc:
 
 
 @route("GET", "/api/v1/system/info")
-def system_info(call: Call, _: None) -> Doc:
+def system_info(call: RouteCall, _: None) -> Doc:
     return {
         **_parts(call),
         "evidence_profile": EVIDENCE_PROFILE,
@@ -49,7 +49,7 @@ def system_info(call: Call, _: None) -> Doc:
 
 
 @route("GET", "/api/v1/pilot/readiness")
-def pilot_readiness(call: Call, _: None) -> Doc:
+def pilot_readiness(call: RouteCall, _: None) -> Doc:
     return {
         "version": VERSION,
         "environment": "test",
@@ -64,5 +64,5 @@ def pilot_readiness(call: Call, _: None) -> Doc:
 
 
 @route("GET", "/api/v1/public-key.pem")
-def public_key(call: Call, _: None) -> Reply:
-    return Reply(200, call.store.signer.public_pem.encode(), {"content-type": "application/x-pem-file"})
+def public_key(call: RouteCall, _: None) -> CoreReply:
+    return CoreReply(200, call.store.signer.public_pem.encode(), {"content-type": "application/x-pem-file"})

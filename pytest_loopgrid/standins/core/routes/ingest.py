@@ -4,27 +4,27 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pytest_loopgrid.standins.core.appender import Draft
 from pytest_loopgrid.standins.core.chain import digest
 from pytest_loopgrid.standins.core.errors import Crash
 from pytest_loopgrid.standins.core.messages import Doc
-from pytest_loopgrid.standins.core.recorder import Draft
 from pytest_loopgrid.standins.core.routes.decisions import opening
 from pytest_loopgrid.standins.core.routes.schemas import McpExchange, NewDecision, Span, Spans
-from pytest_loopgrid.standins.core.routes.table import Call, route
+from pytest_loopgrid.standins.core.routes.table import RouteCall, route
 from pytest_loopgrid.standins.core.rules.coverage import member
 
 OTEL, MCP = "/api/v1/ingest/otel", "/api/v1/ingest/mcp"
 
 
 @route("POST", OTEL, "ingest", Spans)
-def ingest_otel(call: Call, batch: Spans) -> Doc:
+def ingest_otel(call: RouteCall, batch: Spans) -> Doc:
     drafts = span_drafts(batch)  # All before any is stored, so that a bad span stores nothing.
     ids = [call.recorder.open_decision(call.workspace_id, draft)[0].decision_id for draft in drafts]
     return {"accepted": len(ids), "decision_ids": ids}
 
 
 @route("POST", MCP, "ingest", McpExchange)
-def ingest_mcp(call: Call, exchange: McpExchange) -> Doc:
+def ingest_mcp(call: RouteCall, exchange: McpExchange) -> Doc:
     first, *rest = mcp_drafts(exchange)
     event, repeated = call.recorder.open_decision(call.workspace_id, first)
     if not repeated:

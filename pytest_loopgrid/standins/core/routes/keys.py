@@ -6,14 +6,14 @@ from datetime import timedelta
 from pytest_loopgrid.standins.core.errors import Refusal
 from pytest_loopgrid.standins.core.messages import WORKSPACE, Doc
 from pytest_loopgrid.standins.core.routes.schemas import NewKey
-from pytest_loopgrid.standins.core.routes.table import Call, route
+from pytest_loopgrid.standins.core.routes.table import RouteCall, route
 from pytest_loopgrid.standins.core.store import Key, Store, db_time
 
 KEYS = WORKSPACE + "/keys"
 _WARNING = "This key is shown once. It follows from the seed, so it protects nothing outside tests."
 
 
-def authorize(call: Call, scope: str, workspace_id: str | None) -> None:
+def authorize(call: RouteCall, scope: str, workspace_id: str | None) -> None:
     """Refuse the request unless its key has the scope. A test Core has no logins, so no bearer token is valid."""
     headers, store = call.request.headers, call.store
     secret = headers.get("x-loopgrid-key")
@@ -28,7 +28,7 @@ def authorize(call: Call, scope: str, workspace_id: str | None) -> None:
 
 
 @route("POST", KEYS, "admin", NewKey)
-def issue_key(call: Call, new: NewKey) -> Doc:
+def issue_key(call: RouteCall, new: NewKey) -> Doc:
     store, now = call.store, call.store.clock.tick()
     store.open_workspace(call.workspace_id)
     scopes = tuple(sorted(set(new.scopes or ("ingest", "read"))))
@@ -38,7 +38,7 @@ def issue_key(call: Call, new: NewKey) -> Doc:
 
 
 @route("GET", KEYS, "admin")
-def list_keys(call: Call, _: None) -> list[Doc]:
+def list_keys(call: RouteCall, _: None) -> list[Doc]:
     now = call.store.clock.now
     return [
         {
@@ -62,7 +62,7 @@ def list_keys(call: Call, _: None) -> list[Doc]:
 
 
 @route("POST", KEYS + "/{key_id}/rotate", "admin")
-def rotate_key(call: Call, _: None) -> Doc:
+def rotate_key(call: RouteCall, _: None) -> Doc:
     store, old = call.store, _named_key(call)
     if (status := old.status(store.clock.now)) != "active":
         raise Refusal(409, f"This key is {status}, so it cannot be rotated.")
@@ -76,13 +76,13 @@ def rotate_key(call: Call, _: None) -> Doc:
 
 
 @route("DELETE", KEYS + "/{key_id}", "admin")
-def revoke_key(call: Call, _: None) -> Doc:
+def revoke_key(call: RouteCall, _: None) -> Doc:
     key = _named_key(call)
     call.store.keys[key.secret] = key._replace(revoked=True)
     return {"ok": True, "key_id": key.key_id, "revoked": True}
 
 
-def _named_key(call: Call) -> Key:
+def _named_key(call: RouteCall) -> Key:
     for key in call.store.keys.values():
         if (key.workspace_id, key.key_id) == (call.workspace_id, call.request.key_id):
             return key

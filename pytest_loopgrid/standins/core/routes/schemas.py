@@ -69,7 +69,7 @@ class NewEvent(Schema):
     idempotency_key: IdempotencyKey = None
 
 
-class Review(Schema):
+class ReviewBody(Schema):
     action: Literal["approve", "reject"]
     reviewer: str = Field(min_length=1, max_length=160)
     reason: str = Field("", max_length=1000)

@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from pytest_loopgrid.standins.core.errors import Refusal
-from pytest_loopgrid.standins.core.messages import Request
+from pytest_loopgrid.standins.core.messages import CoreRequest
 from pytest_loopgrid.standins.core.routes.schemas import Schema
 from pytest_loopgrid.standins.core.rules.hazards import require_encodable
 from pytest_loopgrid.standins.core.settings import MAX_BODY_DEPTH
 
 
-def validate(request: Request, schema: type[Schema]) -> Schema:
+def validate(request: CoreRequest, schema: type[Schema]) -> Schema:
     source, given = ("query", request.query) if request.method == "GET" else ("body", read_body(request))
     try:
         fields = schema.model_validate(given)
@@ -26,7 +26,7 @@ def validate(request: Request, schema: type[Schema]) -> Schema:
     return fields
 
 
-def read_body(request: Request) -> Any:
+def read_body(request: CoreRequest) -> Any:
     """The body's JSON value, or its bytes if it is not labelled as JSON."""
     body = request.body
     if not body:

@@ -11,24 +11,24 @@ from pytest_loopgrid.standins.core.routes.schemas import (
     NewWorkspace,
     WorkspaceChange,
 )
-from pytest_loopgrid.standins.core.routes.table import Call, route
+from pytest_loopgrid.standins.core.routes.table import RouteCall, route
 from pytest_loopgrid.standins.core.rules.policy import judge
 from pytest_loopgrid.standins.core.store import Checkpoint, Policy, Workspace, db_time
 
 
 @route("GET", WORKSPACES)
-def list_workspaces(call: Call, _: None) -> list[Doc]:
+def list_workspaces(call: RouteCall, _: None) -> list[Doc]:
     return [_describe(workspace) for workspace in call.store.workspaces.values()]
 
 
 @route("POST", WORKSPACES, "admin", NewWorkspace)
-def create_workspace(call: Call, new: NewWorkspace) -> Doc:
+def create_workspace(call: RouteCall, new: NewWorkspace) -> Doc:
     call.store.clock.tick()
     return _configure(call.store.open_workspace(call.store.ids.new("ws_", 16)), vars(new))
 
 
 @route("PATCH", WORKSPACE, "admin", WorkspaceChange)
-def change_workspace(call: Call, change: WorkspaceChange) -> Doc:
+def change_workspace(call: RouteCall, change: WorkspaceChange) -> Doc:
     if call.workspace_id not in call.store.workspaces:
         raise Refusal(404, f"There is no workspace {call.workspace_id!r}.")
     return _configure(call.store.workspaces[call.workspace_id], vars(change))
@@ -54,12 +54,12 @@ def _describe(workspace: Workspace) -> Doc:
 
 
 @route("GET", WORKSPACE + "/policies", "read")
-def list_policies(call: Call, _: None) -> list[Doc]:
+def list_policies(call: RouteCall, _: None) -> list[Doc]:
     return [policy.describe() for policy in reversed(call.store.policies.get(call.workspace_id, ()))]
 
 
 @route("POST", WORKSPACE + "/policies", "admin", NewPolicy)
-def create_policy(call: Call, new: NewPolicy) -> Doc:
+def create_policy(call: RouteCall, new: NewPolicy) -> Doc:
     policies = call.store.policies.get(call.workspace_id, ())
     if any((policy.policy_id, policy.version) == (new.policy_id, new.version) for policy in policies):
         raise Refusal(409, f"Policy {new.policy_id!r} already has a version {new.version!r}.")
@@ -72,7 +72,7 @@ def create_policy(call: Call, new: NewPolicy) -> Doc:
 
 
 @route("POST", WORKSPACE + "/policies/evaluate", "ingest", Evaluation)
-def evaluate_policy(call: Call, asked: Evaluation) -> Doc:
+def evaluate_policy(call: RouteCall, asked: Evaluation) -> Doc:
     policies = call.store.policies.get(call.workspace_id, ())
     active = next((policy for policy in policies if policy.active and policy.policy_id == asked.policy_id), None)
     if not active:
@@ -87,12 +87,12 @@ def evaluate_policy(call: Call, asked: Evaluation) -> Doc:
 
 
 @route("GET", "/api/v1/integrity/verify", "read", InWorkspace)
-def verify_workspace(call: Call, _: InWorkspace) -> Doc:
+def verify_workspace(call: RouteCall, _: InWorkspace) -> Doc:
     return views.verification(call.store, call.workspace_id)
 
 
 @route("POST", WORKSPACE + "/checkpoint", "admin")
-def create_checkpoint(call: Call, _: None) -> Doc:
+def create_checkpoint(call: RouteCall, _: None) -> Doc:
     store, workspace = call.store, call.store.workspace(call.workspace_id)
     if not workspace.chain.links:
         unset = ("checkpoint_id", "ledger_seq", "chain_hash", "signature", "key_id", "signature_algorithm")
@@ -106,7 +106,7 @@ def create_checkpoint(call: Call, _: None) -> Doc:
 
 
 @route("POST", WORKSPACE + "/retention/run", "admin")
-def run_retention(call: Call, _: None) -> Doc:
+def run_retention(call: RouteCall, _: None) -> Doc:
     store, now = call.store, db_time(call.store.clock.now)
     due = [
         event

@@ -12,18 +12,18 @@ import httpx
 from loopgrid import LoopGrid
 
 from pytest_loopgrid.standins.core.attempts import attempts
-from pytest_loopgrid.standins.core.gateway import Gateway, Outcome
-from pytest_loopgrid.standins.core.messages import CREDENTIAL_HEADERS, JSON_HEADERS, Backend, Reply, Request
+from pytest_loopgrid.standins.core.gateway import CoreGateway, Handled
+from pytest_loopgrid.standins.core.messages import CREDENTIAL_HEADERS, JSON_HEADERS, Backend, CoreReply, CoreRequest
 from pytest_loopgrid.standins.core.transports.transport import ENCODER, from_httpx, to_httpx
 
 URL = "http://loopgrid.test"
 
-served: dict[str, Gateway] = {}
+served: dict[str, CoreGateway] = {}
 """The Cores that are listening on a socket, by URL."""
 
 _PLAIN_TARGET = re.compile(r"[\w/?&=-]*", re.ASCII)  # One that httpx would send unchanged.
 
-_intercepting: list[Gateway] = []
+_intercepting: list[CoreGateway] = []
 _intercepting_lock = Lock()
 _over_the_network = LoopGrid._request
 
@@ -31,7 +31,7 @@ _over_the_network = LoopGrid._request
 class Client(LoopGrid):
     """A client of one Core, whichever Core is intercepting the others."""
 
-    def __init__(self, gateway: Gateway, **options: Any) -> None:
+    def __init__(self, gateway: CoreGateway, **options: Any) -> None:
         super().__init__(**{"base_url": URL, **options})
         self._gateway = gateway
 
@@ -46,7 +46,7 @@ class Client(LoopGrid):
 class Inspector(LoopGrid):
     """A client of one backend that passes by faults, credentials, rate limits and watchers."""
 
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: CoreGateway) -> None:
         super().__init__(URL)
         self._lock = gateway.lock
         self._backend: Backend = gateway.backend
@@ -57,11 +57,11 @@ class Inspector(LoopGrid):
         request.trusted = True
         with self._lock:
             reply = self._backend.handle(request)
-        return _decode(self, request, Outcome(reply))
+        return _decode(self, request, Handled(reply))
 
 
 @contextmanager
-def intercepting(gateway: Gateway) -> Iterator[None]:
+def intercepting(gateway: CoreGateway) -> Iterator[None]:
     global _over_the_network
     with _intercepting_lock:
         if not _intercepting:
@@ -89,11 +89,11 @@ def _intercepted(self: LoopGrid, method: str, path: str, **options: Any) -> Any:
     return _over_the_network(self, method, path, **options)
 
 
-def _takes_any_key(gateway: Gateway) -> bool:
+def _takes_any_key(gateway: CoreGateway) -> bool:
     return gateway in _intercepting and not gateway.backend.checks_credentials
 
 
-def _send(gateway: Gateway, client: LoopGrid, method: str, path: str, options: dict[str, Any]) -> Any:
+def _send(gateway: CoreGateway, client: LoopGrid, method: str, path: str, options: dict[str, Any]) -> Any:
     __tracebackhide__ = True
     fault = None
     try:
@@ -101,7 +101,7 @@ def _send(gateway: Gateway, client: LoopGrid, method: str, path: str, options: d
             request = _encode(client, method, path, options)
         except Exception:
             gateway.tell_writes(
-                attempts(Request(method, path, JSON_HEADERS, _as_near_as_possible(options.get("json"))))
+                attempts(CoreRequest(method, path, JSON_HEADERS, _as_near_as_possible(options.get("json"))))
             )
             raise
         if _takes_any_key(gateway):
@@ -114,7 +114,7 @@ def _send(gateway: Gateway, client: LoopGrid, method: str, path: str, options: d
         raise
 
 
-def _encode(client: LoopGrid, method: str, path: str, options: dict[str, Any]) -> Request:
+def _encode(client: LoopGrid, method: str, path: str, options: dict[str, Any]) -> CoreRequest:
     """The request that httpx would send. Building one with httpx costs more than a signature, so avoid it if plain."""
     __tracebackhide__ = True
     if options.keys() - {"json"} or not _PLAIN_TARGET.fullmatch(path):
@@ -122,19 +122,19 @@ def _encode(client: LoopGrid, method: str, path: str, options: dict[str, Any]) -
         return from_httpx(httpx.Request(method, URL + path, headers=headers, **options))
     headers = {name.lower(): value for name, value in client._headers().items()}
     if options.get("json") is None:
-        return Request(method, path, headers)
-    return Request(method, path, headers | JSON_HEADERS, ENCODER.encode(options["json"]).encode())
+        return CoreRequest(method, path, headers)
+    return CoreRequest(method, path, headers | JSON_HEADERS, ENCODER.encode(options["json"]).encode())
 
 
-def _decode(client: LoopGrid, request: Request, outcome: Outcome) -> Any:
+def _decode(client: LoopGrid, request: CoreRequest, outcome: Handled) -> Any:
     """Return or raise what the SDK would."""
     __tracebackhide__ = True
     result = outcome.result
-    if isinstance(result, Reply) and result.status == 200:
+    if isinstance(result, CoreReply) and result.status == 200:
         return result.body
     url, headers = client.base_url + request.target, client._headers()
     sent = httpx.Request(request.method, url, headers=headers, content=request.body)
-    if isinstance(result, Reply):
+    if isinstance(result, CoreReply):
         return to_httpx(result, request, sent).raise_for_status().json()
     result.request = sent
     raise result

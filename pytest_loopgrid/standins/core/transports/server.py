@@ -5,17 +5,17 @@ from contextlib import contextmanager
 
 from pytest_loopgrid.runtime import http
 from pytest_loopgrid.runtime.http import server
-from pytest_loopgrid.standins.core.gateway import Gateway
-from pytest_loopgrid.standins.core.messages import Request
+from pytest_loopgrid.standins.core.gateway import CoreGateway
+from pytest_loopgrid.standins.core.messages import CoreRequest
 from pytest_loopgrid.standins.core.settings import MAX_BODY_BYTES
 from pytest_loopgrid.standins.core.transports.sdk import served
 from pytest_loopgrid.standins.core.transports.transport import on_the_wire
 
 
 @contextmanager
-def serve(gateway: Gateway) -> Iterator[str]:
+def serve(gateway: CoreGateway) -> Iterator[str]:
     def answer(sent: http.Request) -> http.Response | http.NoReply:
-        request = Request(sent.method, sent.target, sent.headers, sent.body)
+        request = CoreRequest(sent.method, sent.target, sent.headers, sent.body)
         result = gateway.handle(request).result
         if isinstance(result, Exception):
             return http.NoReply()

@@ -5,8 +5,8 @@ from itertools import count
 
 import httpx
 
-from pytest_loopgrid.standins.core.gateway import Gateway
-from pytest_loopgrid.standins.core.messages import JSON_HEADERS, Reply, Request
+from pytest_loopgrid.standins.core.gateway import CoreGateway
+from pytest_loopgrid.standins.core.messages import JSON_HEADERS, CoreReply, CoreRequest
 from pytest_loopgrid.standins.core.seeded import Ids
 
 ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False)
@@ -17,7 +17,7 @@ _request_numbers = count()
 
 
 class Transport(httpx.BaseTransport):
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: CoreGateway) -> None:
         self._gateway = gateway
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -28,16 +28,16 @@ class Transport(httpx.BaseTransport):
         return to_httpx(result, asked, request)
 
 
-def from_httpx(request: httpx.Request) -> Request:
-    return Request(request.method, request.url.raw_path.decode(), dict(request.headers), request.read())
+def from_httpx(request: httpx.Request) -> CoreRequest:
+    return CoreRequest(request.method, request.url.raw_path.decode(), dict(request.headers), request.read())
 
 
-def to_httpx(reply: Reply, asked: Request, request: httpx.Request) -> httpx.Response:
+def to_httpx(reply: CoreReply, asked: CoreRequest, request: httpx.Request) -> httpx.Response:
     headers, body = on_the_wire(reply, asked)
     return httpx.Response(reply.status, headers=headers, content=body, request=request)
 
 
-def on_the_wire(reply: Reply, request: Request) -> tuple[dict[str, str], bytes]:
+def on_the_wire(reply: CoreReply, request: CoreRequest) -> tuple[dict[str, str], bytes]:
     """A reply's headers and bytes."""
     headers = {"x-request-id": request.headers.get("x-request-id") or Ids(next(_request_numbers)).new("req_", 20)}
     if reply.status not in (413, 429):

@@ -11,8 +11,8 @@ from pytest_loopgrid.standins.core.errors import Conflict, Crash
 from pytest_loopgrid.standins.core.messages import Doc
 from pytest_loopgrid.standins.core.rules import hazards, lifecycle
 from pytest_loopgrid.standins.core.rules.privacy import redact
-from pytest_loopgrid.standins.core.settings import Settings
-from pytest_loopgrid.standins.core.store import Decision, Event, Store, Vaulted, Workspace, db_time
+from pytest_loopgrid.standins.core.settings import CoreSettings
+from pytest_loopgrid.standins.core.store import Event, Store, StoredDecision, Vaulted, Workspace, db_time
 from pytest_loopgrid.timeline.writes import Write
 
 
@@ -27,10 +27,10 @@ class Draft(NamedTuple):
     idempotency_key: str | None = None
 
 
-class Recorder:
+class Appender:
     """Appends the events of one request, and remembers them for the watchers."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store, settings: CoreSettings) -> None:
         self._store = store
         self._settings = settings
         self._journal: list[tuple[Draft, Event, bool]] = []
@@ -46,7 +46,7 @@ class Recorder:
         decision_id = store.ids.new("dec_", 24, store.salt)
         return self._seal(workspace, decision_id, draft, draft.privacy_mode or workspace.privacy_mode), False
 
-    def append(self, decision: Decision, draft: Draft) -> Event:
+    def append(self, decision: StoredDecision, draft: Draft) -> Event:
         workspace = self._store.workspaces[decision.workspace_id]
         if known := _known(workspace, draft):
             if known.decision_id != decision.decision_id:
