@@ -1,0 +1,52 @@
+"""What reached the sandbox, and how to read it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_loopgrid.timeline.calls import Call, tool_key
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """A tool that leads to the sandbox, and how to read its effects."""
+
+    tool: str
+    money: str = "amount"
+    per_decision: int = 1
+    free_text: frozenset[str] = frozenset()
+
+
+EffectStatus = Literal["paid", "replayed", "failed", "declined", "refused"]
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False, kw_only=True)
+class Effect(Call):
+    """A call that reached the sandbox. Only one with the status "paid" moved money."""
+
+    status: EffectStatus = "paid"
+    receipt: str | None = None
+    result: object = None
+    raised: bool = False
+    injected: bool = False
+    idempotency_key: object = None
+    implied: Mapping[str, Any] = field(default_factory=dict)
+    """Parameters that a `call(...)` may name or leave out: unused defaults and the idempotency key."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """A replaced function's own parameters, before they were mapped to the tool's."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Call):
+            return NotImplemented
+        named = {name: value for name, value in self.implied.items() if name in other.arguments}
+        return Call(self.tool, {**named, **self.arguments}) == Call(other.tool, other.arguments, other.raw)
+
+    def __hash__(self) -> int:
+        return hash(tool_key(self.tool))
+
+
+@dataclass(frozen=True, slots=True)
+class PersonalData:
+    """A sandbox customer's details, by kind, which no signed payload may hold in clear."""
+
+    values: Mapping[str, str]
