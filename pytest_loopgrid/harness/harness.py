@@ -18,7 +18,7 @@ from pytest_loopgrid.harness.search import Played, Progress
 from pytest_loopgrid.isolation import isolated
 from pytest_loopgrid.report.failure import background_text, failure_text
 from pytest_loopgrid.results import AuditError, Outcome, Run, Sweep, known_codes
-from pytest_loopgrid.runtime import late_work
+from pytest_loopgrid.runtime import handovers, late_work, work
 from pytest_loopgrid.runtime.patching import once_imported, patched
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.core import Core
@@ -91,7 +91,9 @@ class Harness:
         )
 
     def __enter__(self) -> Self:
+        handovers.install()
         with ExitStack() as stack:
+            stack.enter_context(work.harness_open())
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
             for part in self._stand_ins:
                 stack.enter_context(part.intercepting())
