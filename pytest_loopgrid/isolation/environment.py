@@ -1,21 +1,18 @@
 """Environment variables: telemetry off, stand-ins for API keys, and temporary folders for the home and for storage."""
 
 import os
-import re
 import site
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache, wraps
+from functools import wraps
 from inspect import unwrap
-from types import FrameType
 from typing import Any, NamedTuple, Self
 
-from pytest_loopgrid.isolation import scratch
+from pytest_loopgrid.isolation import keys, scratch
+from pytest_loopgrid.isolation.keys import DUMMY_KEY as DUMMY_KEY
 from pytest_loopgrid.runtime.patching import once_imported, repairs
 from pytest_loopgrid.runtime.wrapping import replaced
-
-DUMMY_KEY = "loopgrid-dummy-key"
 
 _NO_TELEMETRY = {
     "CREWAI_DISABLE_TELEMETRY": "true",
@@ -26,11 +23,7 @@ _NO_TELEMETRY = {
     "ANONYMIZED_TELEMETRY": "False",  # Chroma
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # else LiteLLM downloads a price list at import
 }
-_MODEL_KEYS = ("ANTHROPIC_API_KEY", "AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY")
-_API_KEY = re.compile(r"API_?KEY$", re.IGNORECASE)
-_CREDENTIAL = re.compile(r"(API_?KEY|OPENAI_KEY|_SECRET_KEY|ACCESS_KEY(_ID)?|CLIENT_SECRET|_TOKEN)$", re.IGNORECASE)
 _XDG_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
-_LOAD_DOTENV_UNASKED = {"crewai", "crewai_tools", "litellm"}
 
 
 class _Hidden(NamedTuple):
@@ -41,10 +34,10 @@ class _Hidden(NamedTuple):
 
 
 class _Layer:
-    """The variables that one block has changed. Those whose names match `secret` are hidden in it."""
+    """The variables that one block has changed."""
 
-    def __init__(self, secret: re.Pattern[str] | None) -> None:
-        self.secret = secret
+    def __init__(self, hides_keys: bool) -> None:
+        self.hides_keys = hides_keys
         self.before: dict[str, str | None] = {}
         self.given: dict[str, str | None] = {}
         self.overridden: set[str] = set()
@@ -82,7 +75,7 @@ class _Layer:
             _put(name, value)
 
     def hides(self, name: str, value: str | None) -> bool:
-        return bool(value and self.secret and self.secret.search(name))
+        return bool(value and self.hides_keys and keys.is_key(name, value))
 
     def pin(self, values: Mapping[str, str]) -> None:
         """Set variables that a .env file may not override."""
@@ -102,21 +95,28 @@ _layers: list[_Layer] = []
 
 @contextmanager
 def for_session(hide_keys: bool) -> Iterator[None]:
-    """Only what imports need. The session's other tests keep their home, proxies, tokens and OpenTelemetry."""
-    with _Layer(_API_KEY if hide_keys else None) as layer, once_imported("dotenv.main", _dotenv_filtered):
+    """Only what imports need. The session's other tests keep their home, proxies and OpenTelemetry."""
+    with _Layer(hide_keys) as layer, once_imported("dotenv.main", _dotenv_filtered):
         layer.pin(_NO_TELEMETRY)
         if hide_keys:
-            layer.hide(_dummy_keys(_API_KEY))
+            layer.hide(keys.dummies())
+        yield
+
+
+@contextmanager
+def missing_keys_filled() -> Iterator[None]:
+    with _Layer(hides_keys=True) as layer:
+        layer.hide(keys.missing())
         yield
 
 
 @contextmanager
 def for_test(keep_proxies: bool) -> Iterator[None]:
     home = str(scratch.shared("home"))
-    with _Layer(_CREDENTIAL) as layer, once_imported("dotenv.main", _dotenv_filtered):
+    with _Layer(hides_keys=True) as layer, once_imported("dotenv.main", _dotenv_filtered):
         layer.pin({**_NO_TELEMETRY, "OTEL_SDK_DISABLED": "true", "CREWAI_STORAGE_DIR": str(scratch.fresh("crewai"))})
         layer.change({"PYTHONUSERBASE": site.getuserbase()})  # subprocesses still find `pip install --user` packages
-        layer.hide(_dummy_keys(_CREDENTIAL))
+        layer.hide(keys.missing() | keys.dummies())
         layer.hide(dict.fromkeys(["HOME", "USERPROFILE", *filter(os.environ.get, _XDG_FOLDERS)], home))
         if not keep_proxies:
             layer.hide({"NO_PROXY": "*", "no_proxy": "*"})
@@ -129,7 +129,7 @@ def real_keys(*names: str) -> Iterator[None]:
     real = {name: _real_value(name) for name in names or {name for layer in _layers for name in layer.hidden}}
     if missing := [name for name in names if real[name] is None]:
         raise LookupError(f"No real value is set for {', '.join(missing)}.")
-    with _Layer(_layers[-1].secret if names and _layers else None) as layer:
+    with _Layer(bool(names and _layers and _layers[-1].hides_keys)) as layer:
         layer.change(real)
         try:
             yield
@@ -139,12 +139,6 @@ def real_keys(*names: str) -> Iterator[None]:
                     del layer.before[name]
 
 
-def is_made_up(name: str) -> bool:
-    """Whether the variable is set only because a model client needs one."""
-    hidden = _layers[0].hidden.get(name) if len(_layers) == 1 else None
-    return hidden is not None and hidden.real is None and dict(os.environ).get(name) == hidden.stand_in
-
-
 def _real_value(name: str) -> str | None:
     """What the variable would hold without us. If someone has replaced our stand-in, their value is the real one."""
     value = os.environ.get(name)
@@ -152,22 +146,6 @@ def _real_value(name: str) -> str | None:
         if (hidden := layer.hidden.get(name)) and hidden.stand_in == value:
             value = hidden.real
     return value
-
-
-def _dummy_keys(secret: re.Pattern[str]) -> dict[str, str]:
-    """A stand-in for each key that is set, and whatever else a model client needs in order to be built."""
-    names = frozenset(os.environ)
-    values = dict.fromkeys(_MODEL_KEYS, DUMMY_KEY)
-    if names & {"AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_BASE_URL"}:
-        del values["OPENAI_API_KEY"]  # Agent Framework would prefer it to the app's Azure settings
-    elif "OPENAI_MODEL" not in names:
-        values["OPENAI_MODEL"] = "gpt-4o-mini"
-    return values | {name: DUMMY_KEY for name in _matching(secret, names) if os.environ[name]}
-
-
-@lru_cache(maxsize=8)
-def _matching(secret: re.Pattern[str], names: frozenset[str]) -> list[str]:
-    return [*filter(secret.search, names)]
 
 
 def _put(name: str, value: str | None) -> None:
@@ -183,7 +161,11 @@ def _dotenv_filtered() -> Iterator[None]:
     read = unwrap(dotenv.dict)
 
     def load(file: Any) -> bool:
-        return _load(read(file), file.override, caller=sys._getframe(1).f_back)
+        values, pinned = read(file), {name for layer in _layers for name in layer.pinned}
+        for name, value in values.items():
+            if value is not None and name not in pinned and (file.override or _real_value(name) is None):
+                _set_for_good(name, value)
+        return bool(values)
 
     @wraps(read)
     def read_without_keys(file: Any) -> dict[str, str | None]:
@@ -192,20 +174,6 @@ def _dotenv_filtered() -> Iterator[None]:
 
     with replaced(dotenv, "set_as_environment_variables", load), replaced(dotenv, "dict", read_without_keys):
         yield
-
-
-def _load(values: Mapping[str, str | None], override: bool, caller: FrameType | None) -> bool:
-    """Load a .env file without its keys. If only a framework asked for it, keep all of it for `real_keys`."""
-    pinned = {name for layer in _layers for name in layer.pinned}
-    unasked = caller is not None and caller.f_globals.get("__name__", "").partition(".")[0] in _LOAD_DOTENV_UNASKED
-    for name, value in values.items():
-        if value is None or name in pinned or (_real_value(name) is not None and not override):
-            continue
-        if unasked and _layers[-1].secret:
-            _layers[-1].hidden[name] = _Hidden(os.environ.get(name), value)
-        else:
-            _set_for_good(name, value)
-    return bool(values)
 
 
 def _set_for_good(name: str, value: str) -> None:

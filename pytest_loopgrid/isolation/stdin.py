@@ -3,12 +3,11 @@
 import getpass
 import io
 import sys
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
-from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.runtime.patching import once_imported, patched
 from pytest_loopgrid.timeline import Alarm, Timeline
 
 _MESSAGE = (
@@ -20,7 +19,11 @@ _MESSAGE = (
 @contextmanager
 def closed(timeline: Timeline) -> Iterator[None]:
     stdin = _Unattended(timeline)
-    with patched(sys, "stdin", stdin), patched(getpass, "getpass", stdin.refuse):  # getpass opens the terminal itself
+    with (
+        patched(sys, "stdin", stdin),
+        patched(getpass, "getpass", stdin.refuse),  # it opens the terminal itself
+        once_imported("pdb", stdin.open_to_the_debugger),
+    ):
         yield
 
 
@@ -42,9 +45,17 @@ class _Unattended(io.TextIOBase):
         self.refuse()
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        if not any(frame.f_globals.get("__name__") == "pdb" for frame, _ in traceback.walk_stack(sys._getframe())):
-            self.refuse()
-        return self._real.readline(size)
+        self.refuse()
+
+    def open_to_the_debugger(self) -> AbstractContextManager[None]:
+        debugger = sys.modules["pdb"].Pdb
+        prompt = debugger.cmdloop
+
+        def cmdloop(*args: Any, **kwargs: Any) -> Any:
+            with patched(sys, "stdin", self._real) if sys.stdin is self else nullcontext():
+                return prompt(*args, **kwargs)
+
+        return patched(debugger, "cmdloop", cmdloop)
 
     def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         __tracebackhide__ = True

@@ -35,13 +35,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("loopgrid_isolate", "isolate before any conftest loads, as -p pytest_loopgrid does", type="bool")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
     named = [*early_config.known_args_namespace.plugins, *os.environ.get("PYTEST_PLUGINS", "").split(",")]
-    if "pytest_loopgrid" in named or early_config.getini("loopgrid_isolate"):
-        from pytest_loopgrid.plugin import session
+    if "pytest_loopgrid" not in named and not early_config.getini("loopgrid_isolate"):
+        return (yield)
+    from pytest_loopgrid.plugin import clients, session
 
-        session.isolate(early_config)
+    session.isolate(early_config)
+    try:
+        return (yield)
+    except Exception as error:
+        if error.__cause__ and (advice := clients.advice(str(error.__cause__))):
+            error.__cause__.add_note(advice)
+        raise
 
 
 def pytest_configure(config: pytest.Config) -> None:

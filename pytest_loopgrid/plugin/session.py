@@ -1,17 +1,16 @@
 """Isolate a whole session, from before its first conftest. Importing CrewAI or the app must already be safe."""
 
-import os
 import sys
-from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from collections.abc import Generator
+from contextlib import AbstractContextManager, ExitStack
 
 import pytest
 
 from pytest_loopgrid import isolation
-from pytest_loopgrid.isolation.environment import is_made_up
+from pytest_loopgrid.isolation.environment import missing_keys_filled
+from pytest_loopgrid.plugin import clients
 from pytest_loopgrid.runtime import deprecations
-from pytest_loopgrid.runtime.patching import once_imported, patched
+from pytest_loopgrid.runtime.patching import once_imported
 
 _UNDO = pytest.StashKey[ExitStack]()
 _UNTIL_COLLECTED = pytest.StashKey[ExitStack]()
@@ -24,8 +23,8 @@ def isolate(config: pytest.Config) -> None:
     undo.callback(isolation.prepare(hide_keys=not recording))
     collecting = config.stash[_UNTIL_COLLECTED] = undo.enter_context(ExitStack())
     if not recording:
-        collecting.enter_context(_missing_keys_missing_for_tests())
         undo.enter_context(once_imported("crewai", _any_provider))
+        collecting.enter_context(clients.buildable())
     config.pluginmanager.register(sys.modules[__name__])
 
 
@@ -43,6 +42,14 @@ def pytest_collection() -> Generator[None, object, object]:
         return (yield)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if report.failed and (advice := clients.advice(report.longreprtext)):
+        report.sections.append(("loopgrid", advice))
+    return report
+
+
 def pytest_collection_finish(session: pytest.Session) -> None:
     session.config.stash[_UNTIL_COLLECTED].close()
 
@@ -51,38 +58,8 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     """Keys are hidden from the start, so that no import takes one. Tests that use no harness get theirs back."""
     has_harness = "loopgrid" in getattr(item, "fixturenames", ())
-    with deprecations.hidden(), nullcontext() if has_harness else isolation.real_keys():
+    with deprecations.hidden(), missing_keys_filled() if has_harness else isolation.real_keys():
         return (yield)
-
-
-@contextmanager
-def _missing_keys_missing_for_tests() -> Iterator[None]:
-    """The app needs a dummy to build its clients, while `skipif(not os.getenv(key))` needs the truth."""
-    kind: Any = type(os.environ)
-    real_get = kind.get
-
-    def get(environ: Any, key: str, default: Any = None) -> Any:
-        return default if is_made_up(key) and _a_test_asks() else real_get(environ, key, default)
-
-    def contains(environ: Any, key: str) -> bool:
-        return get(environ, key) is not None
-
-    def setdefault(environ: Any, key: str, value: str) -> Any:
-        if key not in environ:
-            environ[key] = value
-        return environ[key]
-
-    with patched(kind, "get", get), patched(kind, "__contains__", contains), patched(kind, "setdefault", setdefault):
-        yield
-
-
-def _a_test_asks() -> bool:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "os"):
-        frame = frame.f_back
-    module = frame.f_globals.get("__name__", "")
-    is_named_so = module.rpartition(".")[2].startswith(("test_", "conftest")) or module.endswith("_test")
-    return is_named_so or (frame.f_globals.get("pytest") is pytest and not module.startswith("pytest_loopgrid."))
 
 
 def _any_provider() -> AbstractContextManager[None]:

@@ -13,6 +13,7 @@ from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.timeline import Timeline
 
 KEYS = ["OPENAI_API_KEY", "STRIPE_SECRET_KEY", "AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN", "serper_apikey"]
+KEYS += ["STRIPE_KEY", "PAYPAL_SECRET", "RAZORPAY_KEY_SECRET", "key_2", "APP_CREDENTIALS", "stripeKey", "PAY_KEYS"]
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +33,24 @@ def test_keys_are_dummies_and_everything_is_put_back(timeline):
         child = subprocess.run([sys.executable, "-Sc", "import os; print(*os.environ.values())"], capture_output=True)
         assert b"real" not in child.stdout.split()
     assert dict(os.environ) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_hidden"),
+    [
+        ("MONKEY", "george", False),
+        ("TOKENIZERS_PARALLELISM", "some", False),
+        ("COST_PER_TOKEN", "0.002", False),
+        ("REQUIRE_KEY", "true", False),
+        ("GIT_CONFIG_KEY_0", "user.name", False),
+        ("PAY_SECRET", "123456", True),
+        ("PAY_TOKEN", "1234567890123456", True),
+    ],
+)
+def test_a_setting_is_told_from_a_key(timeline, name, value, is_hidden):
+    os.environ[name] = value
+    with isolated(timeline):
+        assert os.environ[name] == (DUMMY_KEY if is_hidden else value)
 
 
 def test_allowing_a_host_reveals_no_key_but_a_test_can_ask_for_one(timeline):
@@ -56,13 +75,13 @@ def test_all_real_keys_come_with_the_home_folder_and_a_harness_hides_them_again(
                 assert os.environ["OPENAI_API_KEY"] == DUMMY_KEY
 
 
-def test_preparing_leaves_the_home_and_other_secrets_alone():
+def test_preparing_hides_every_key_and_leaves_the_home_alone():
     os.environ.update(OPENAI_API_KEY="real", GITHUB_TOKEN="real")
     before = dict(os.environ)
-    undo = prepare()
+    home, undo = before["HOME"], prepare()
     during = dict(os.environ)
     undo()
-    assert (during["OPENAI_API_KEY"], during["GITHUB_TOKEN"], during["HOME"]) == (DUMMY_KEY, "real", before["HOME"])
+    assert (during["OPENAI_API_KEY"], during["GITHUB_TOKEN"], during["HOME"]) == (DUMMY_KEY, DUMMY_KEY, home)
     assert dict(os.environ) == before
 
 

@@ -19,6 +19,7 @@ def run(tmp_path):
         for name, text in (files or {}).items():
             (folders["project"] / name).write_text(textwrap.dedent(text))
         environment = {"PATH": os.environ["PATH"], "HOME": str(folders["home"]), "TMPDIR": str(folders["temporary"])}
+        environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
         command = [sys.executable, "-B", *map(textwrap.dedent, arguments)]
         done = subprocess.run(
             command, cwd=folders["project"], env=environment | variables, capture_output=True, text=True
@@ -42,7 +43,7 @@ def test_a_named_plugin_isolates_before_any_conftest_loads(run):
             from crewai.telemetry.telemetry import Telemetry
 
             assert not Telemetry().ready and gc.isenabled()
-            assert "real" not in os.environ.values() and "FROM_DOTENV" not in os.environ
+            assert "real" not in os.environ.values() and os.environ["FROM_DOTENV"] == "yes"
             agent = Agent(role="Refunds", goal="Refund", backstory="Careful", llm="gpt-4o-mini", verbose=True)
             crew = Crew(agents=[agent], tasks=[Task(description="Go", expected_output="status", agent=agent)])
         """,
@@ -66,9 +67,15 @@ def test_a_named_plugin_isolates_before_any_conftest_loads(run):
 
 
 @pytest.mark.parametrize("workers", ["0", "1"])
-def test_a_missing_key_is_a_dummy_for_the_app_and_missing_for_the_tests(run, workers):
+def test_a_missing_key_stays_missing_and_clients_are_built_all_the_same(run, workers):
     files = {
-        "app.py": 'import os; KEY = os.getenv("OPENAI_API_KEY")',
+        "app.py": """
+            import os, openai
+            from agent_framework.openai import OpenAIChatClient
+
+            KEY = openai.OpenAI(base_url="http://127.0.0.1:0").api_key
+            assert OpenAIChatClient(base_url="http://127.0.0.1:0").client.api_key == KEY == os.environ["STRIPE_KEY"]
+        """,
         "conftest.py": 'import os; os.environ.setdefault("GEMINI_API_KEY", "from a conftest")',
         "test_it.py": """
             import os, pytest, app
@@ -91,7 +98,15 @@ def test_a_missing_key_is_a_dummy_for_the_app_and_missing_for_the_tests(run, wor
                 assert os.getenv("OPENAI_API_KEY") == app.KEY
         """,
     }
-    run("-m", "pytest", "-p", "pytest_loopgrid", "-n", workers, files=files, ANTHROPIC_API_KEY="real")
+    run("-m", "pytest", "-p", "pytest_loopgrid", "-n", workers, files=files, ANTHROPIC_API_KEY="real", STRIPE_KEY="r")
+
+
+@pytest.mark.parametrize("file", ["conftest", "test_it"])
+def test_an_import_that_needs_a_missing_key_is_told_what_to_add(pytester, monkeypatch, file):
+    monkeypatch.delenv("GEMINI_API_KEY", raising=False)
+    pytester.makepyfile(**{file: "import os; os.environ['GEMINI_API_KEY']"})
+    result = pytester.runpytest("-p", "pytest_loopgrid")
+    assert 'os.environ.setdefault("GEMINI_API_KEY"' in f"{result.stdout}{result.stderr}"
 
 
 def test_telemetry_that_was_on_at_import_sends_nothing_during_a_test(run, listener):
