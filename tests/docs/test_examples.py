@@ -62,3 +62,9 @@ def test_the_readme_lists_every_page():
 
 def test_every_finding_is_explained():
     assert re.findall(r"(?m)^### `(.+)`$", (ROOT / "docs/findings.md").read_text(encoding="utf-8")) == list(CODES)
+
+
+def test_the_architecture_page_lists_the_tree():
+    listed = re.findall(r"(?m)^\| `([\w.]+)/?` \|", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"))
+    present = [path.name for path in (ROOT / "pytest_loopgrid").iterdir() if not path.name.startswith(("_", "py."))]
+    assert sorted(listed) == sorted(present)
