@@ -28,6 +28,8 @@ __all__ = ["LoopGridCrewAI"]
 
 GUARDED: WeakKeyDictionary["LoopGridCrewAI", frozenset[str]] = WeakKeyDictionary()
 """For each live bridge, the tools that it refuses outside any decision. It is process-wide, as CrewAI's hooks are."""
+ON_INSTALL: list[Callable[["LoopGridCrewAI"], object]] = []
+"""Each is told when a bridge puts its guards in place."""
 
 # The tools that CrewAI adds to an agent by itself. They stay within the crew, and a coworker's tools meet the gate.
 _CREWAI_OWN_TOOLS = ("crewai.tools.agent_tools.", "crewai.tools.memory_tools", "crewai.skills.", "crewai.artifacts")
@@ -43,7 +45,8 @@ class LoopGridCrewAI(Bridge):
     _framework = "crewai"
     _default_agent_id = "crewai-agent"
     _scopes = _scopes
-    _guarded: frozenset[str] = frozenset()
+    guarded_tools: frozenset[str] = frozenset()
+    """The tools that `install` was asked to guard."""
     _stray: tuple[str, set[str]] | None = None
     """The tool last refused outside any decision, and the decisions for which that call may have been meant."""
     _shut_down = False
@@ -53,13 +56,26 @@ class LoopGridCrewAI(Bridge):
 
         Opening a decision does the same for its tool, so an app that forgets this call is still guarded.
         """
+        self._guard(declared=checked.names("guarded_tools", guarded_tools))
+
+    def guard_only(self, tools: frozenset[str]) -> None:
+        """Refuse only these tools outside decisions, until the bridge is next used."""
+        self._stray = None
+        if tools:
+            GUARDED[self] = tools
+        else:
+            GUARDED.pop(self, None)
+
+    def _guard(self, declared: Collection[str] = (), proposed: Collection[str] = ()) -> None:
         if self._shut_down:
             raise RuntimeError("this bridge has been shut down")
         with self._lock:
             _interpose()
-            self._guarded |= set(map(tool_key, checked.names("guarded_tools", guarded_tools)))
+            self.guarded_tools |= set(map(tool_key, declared))
             if self.require_scope:
-                GUARDED[self] = self._guarded
+                GUARDED[self] = self.guarded_tools.union(GUARDED.get(self, ()), map(tool_key, proposed))
+        for observer in ON_INSTALL:
+            observer(self)
 
     def shutdown(self) -> None:
         """Deliver what waits, and stop refusing tools outside decisions."""
@@ -83,7 +99,7 @@ class LoopGridCrewAI(Bridge):
         raise error
 
     def _expect(self, mandate: Mandate) -> None:
-        self.install(guarded_tools=[mandate.call.tool])
+        self._guard(proposed=[mandate.call.tool])
 
     @contextmanager
     def _observing(self, scope: Scope) -> Iterator[None]:

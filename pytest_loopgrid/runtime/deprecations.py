@@ -3,31 +3,23 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from pytest_loopgrid.runtime.patching import once_imported
-
-_FILTERS = [
-    ("ignore", None, DeprecationWarning, re.compile(r"(crewai|crewai_core|agent_framework)(\.|$)"), 0),
-    ("ignore", re.compile(r"Cannot set an attribute on 'crewai\."), ImportWarning, None, 0),
-]
+from pytest_loopgrid.runtime.adapters import on_every_adapter
 
 
-@contextmanager
-def hidden() -> Iterator[None]:
-    # pytest renews the filters for each conftest, module and test, so ours go in when the framework is imported.
-    with once_imported("crewai_core", _filtered), once_imported("agent_framework", _filtered):
-        yield
+def hidden() -> AbstractContextManager[None]:
+    return on_every_adapter(lambda adapter: adapter.quiet())
 
 
 @contextmanager
-def _filtered() -> Iterator[None]:
+def ignored(category: type[Warning], *, module: str = "", message: str = "") -> Iterator[None]:
+    """pytest renews the filters for each conftest, module and test, so enter this when the framework is imported."""
     filters: Any = warnings.filters
-    filters[:0] = _FILTERS
+    filters.insert(0, ours := ("ignore", re.compile(message), category, re.compile(module), 0))
     try:
         yield
     finally:
         with suppress(ValueError):  # the test reset the filters
-            for each in _FILTERS:
-                filters.remove(each)
+            filters.remove(ours)

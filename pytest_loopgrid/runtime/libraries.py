@@ -5,18 +5,18 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, Literal
 
-Extra = Literal["crewai", "microsoft", "sakshi"]
+from pytest_loopgrid.runtime.adapters import Adapter, by_name
 
-_MODULES: dict[str, str] = {"crewai": "crewai", "microsoft": "agent_framework", "sakshi": "sakshi"}
+Extra = Literal["crewai", "microsoft", "sakshi"]
 
 
 class UnsupportedVersion(RuntimeError):
     """The installed version of a framework lacks something that the harness relies on."""
 
 
-def installed(extra: Extra) -> bool:
-    """Whether the extra's framework can be imported. It is not imported to find out."""
-    module = _MODULES[extra]
+def installed(extra: str, module: str | None = None) -> bool:
+    """Whether the extra's module, by default its adapter's, can be imported. It is not imported to find out."""
+    module = module or _module_of(extra)
     if module in sys.modules:
         return sys.modules[module] is not None
     spec = find_spec(module)
@@ -24,11 +24,22 @@ def installed(extra: Extra) -> bool:
     return spec is not None and spec.origin is not None
 
 
-def require(extra: Extra) -> None:
+def require(extra: str, module: str | None = None) -> None:
     __tracebackhide__ = True
-    if not installed(extra):
+    if not installed(extra, module):
         message = f'This needs the "{extra}" extra: pip install "pytest-loopgrid[{extra}]"'
-        raise ModuleNotFoundError(message, name=_MODULES[extra])
+        raise ModuleNotFoundError(message, name=module or _module_of(extra))
+
+
+def framework(extra: str) -> Adapter:
+    """The adapter of a framework that must be installed."""
+    __tracebackhide__ = True
+    require(extra)
+    return by_name()[extra]
+
+
+def _module_of(extra: str) -> str:
+    return by_name()[extra].module if extra in by_name() else extra
 
 
 def private(owner: object, name: str) -> Any:

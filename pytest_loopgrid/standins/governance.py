@@ -2,21 +2,16 @@
 
 import os
 import shutil
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from pytest_loopgrid.isolation import scratch
-from pytest_loopgrid.runtime.patching import once_imported
-from pytest_loopgrid.runtime.wrapping import replaced, wrapped
+from pytest_loopgrid.runtime.adapters import on_every_adapter
 from pytest_loopgrid.standins import Branch, StandIn
 
-_OURS = "pytest_loopgrid.bridges.governance"
-_PUBLISHED = "crewai_governance.core"
 _REPORTS, _ACTIVE_CREWS = "exit_reports", "active_crews.json"
 
 
@@ -58,15 +53,8 @@ class Governance(StandIn):
         with files.locked(store):
             return reports.write(store.reports, crew, {**reports.of_result(output), "mandateCompleted": completed})
 
-    @contextmanager
-    def intercepting(self) -> Iterator[None]:
-        with once_imported(_OURS, self._intercept_ours), once_imported(_PUBLISHED, self._intercept_published):
-            _open.append(self)
-            try:
-                with _runs_abandoned():
-                    yield
-            finally:
-                _open.remove(self)
+    def intercepting(self) -> AbstractContextManager[None]:
+        return on_every_adapter(lambda adapter: adapter.governed(self))
 
     @contextmanager
     def branch(self, branch: Branch) -> Iterator[None]:
@@ -75,7 +63,7 @@ class Governance(StandIn):
         self.overlaps, self.inherited = [*self.overlaps], [*self.inherited]
         self._stores, self._tests_own = [*self._stores], [*self._tests_own]
         try:
-            with _runs_abandoned():
+            with self.intercepting():  # anew, to end the runs that the branch leaves open
                 yield
         finally:
             if trunk["_root"]:
@@ -112,44 +100,28 @@ class Governance(StandIn):
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 Path(path).write_bytes(content)
 
-    @contextmanager
-    def _intercept_ours(self) -> Iterator[None]:
-        hooks = sys.modules[f"{_OURS}.hooks"]
-        with (
-            self._redirected(sys.modules[_OURS].GovernanceConfig),
-            wrapped(hooks, "warn_of_overlaps", self._see_overlaps),
-            wrapped(hooks, "inherit", self._see_our_inheritance),
-        ):
-            yield
+    def reports_path(self, storage: Path, configured: Path) -> Path:
+        """Where a crew that is configured to use this folder keeps its reports."""
+        if not _is_temporary(storage):
+            return self._stand_in_for(storage) / _REPORTS
+        if configured not in self._tests_own:
+            self._tests_own.append(configured)
+        return configured
 
-    @contextmanager
-    def _intercept_published(self) -> Iterator[None]:
-        core = sys.modules[_PUBLISHED]
-        with (
-            self._redirected(core.GovernanceConfig),
-            wrapped(core, "check_overlap", self._see_overlaps),
-            wrapped(core, "inject_inheritance", self._see_published_inheritance),
-        ):
-            yield
+    def active_crews_path(self, storage: Path, configured: Path) -> Path:
+        return configured if _is_temporary(storage) else self._stand_in_for(storage) / _ACTIVE_CREWS
 
-    @contextmanager
-    def _redirected(self, config_class: type) -> Iterator[None]:
-        with ExitStack() as stack:
-            for name, leaf in ("exit_reports_path", _REPORTS), ("active_crews_path", _ACTIVE_CREWS):
-                path = partial(self._path, getattr(config_class, name, None), leaf)
-                stack.enter_context(replaced(config_class, name, property(path)))
-            yield
+    def warned_of(self, overlaps: list[dict[str, str]]) -> None:
+        self.overlaps += overlaps
 
-    def _path(self, real: Any, leaf: str, config: Any) -> Path:
-        storage = Path(config.storage_dir)
-        if _is_temporary(storage):  # such as tmp_path, where the test will look for itself
-            path: Path = real.fget(config)
-            if leaf == _REPORTS and path not in self._tests_own:
-                self._tests_own.append(path)
-            return path
+    def handed_on(self, text: str) -> None:
+        if text:
+            self.inherited.append(text)
+
+    def _stand_in_for(self, storage: Path) -> Path:
         if storage not in self._stores:
             self._stores.append(storage)
-        return self._stand_in(self._stores.index(storage)) / leaf
+        return self._stand_in(self._stores.index(storage))
 
     def _stand_in(self, number: int) -> Path:
         self._root = self._root or scratch.fresh("governance")
@@ -157,50 +129,7 @@ class Governance(StandIn):
         (folder / _REPORTS).mkdir(parents=True, exist_ok=True)
         return folder
 
-    def _see_overlaps(self, real: Callable[..., list[dict[str, str]]], *args: Any, **kwargs: Any) -> object:
-        overlaps = real(*args, **kwargs)
-        if _open[-1] is self:
-            self.overlaps += overlaps
-        return overlaps
-
-    def _see_our_inheritance(self, real: Callable[..., str], *args: Any) -> str:
-        text = real(*args)
-        self._saw_inherited(text)
-        return text
-
-    def _see_published_inheritance(
-        self, real: Callable[..., Any], crew_name: str, inputs: Any, config: Any = None
-    ) -> Any:
-        given = (inputs or {}).get("governance_context", "")
-        inputs = real(crew_name, inputs, config)
-        self._saw_inherited((inputs or {}).get("governance_context", "").removeprefix(given).lstrip("\n"))
-        return inputs
-
-    def _saw_inherited(self, text: str) -> None:
-        if text and _open[-1] is self:
-            self.inherited.append(text)
-
-
-_open: list[Governance] = []
-
-
-@contextmanager
-def _runs_abandoned() -> Iterator[None]:
-    """End the runs that the block started and left open, so that no later kickoff is taken for one of them."""
-
-    def open_runs() -> list[Any]:
-        return list(getattr(sys.modules.get(f"{_OURS}.runs"), "open_runs", ()))
-
-    before = open_runs()
-    try:
-        yield
-    finally:
-        if crewai := sys.modules.get(f"{_OURS}.crewai"):
-            crewai.report_interrupted_runs()
-        for run in open_runs():
-            if run not in before:
-                run.release()
-
 
 def _is_temporary(folder: Path) -> bool:
+    """Such as `tmp_path`, where the test will look for itself."""
     return folder.is_absolute() and folder.resolve().is_relative_to(Path(tempfile.gettempdir()).resolve())

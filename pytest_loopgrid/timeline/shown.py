@@ -3,19 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_loopgrid.timeline.values import attributes, snapshot
-
 _WRAPPERS = ("proposed_action", "action", "arguments")
-
-
-def readable(shown: Any) -> Any:
-    """A lasting copy. A framework's own approval request or hook context becomes its tool and arguments."""
-    if request := getattr(shown, "function_call", None):
-        return {"tool": request.name, **snapshot(request.parse_arguments() or {})}
-    if hasattr(shown, "tool_input") and hasattr(shown, "tool_name"):
-        return {"tool": shown.tool_name, **snapshot(shown.tool_input)}
-    shown = snapshot(shown)
-    return attributes(shown) or shown
 
 
 def named_values(positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:

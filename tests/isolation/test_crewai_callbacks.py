@@ -23,10 +23,10 @@ from crewai.tools import tool
 from crews import small_crew
 from loopgrid_crewai import LoopGridCrewAI
 
-from pytest_loopgrid import Harness, call
+from pytest_loopgrid import AuditError, Harness, call
 from pytest_loopgrid.bridges import crewai as own_bridge
 from pytest_loopgrid.isolation import isolated
-from pytest_loopgrid.runtime.adapters import flush
+from pytest_loopgrid.runtime.adapters import by_name, flush
 from pytest_loopgrid.timeline import Timeline
 
 PRELUDE = """
@@ -67,6 +67,13 @@ ONCE = {
             if not done:
                 set_up()
                 done = True
+    """,
+    "list": """
+        done = []
+        def handle():
+            if not done:
+                done.append(True)
+                set_up()
     """,
     "dictionary": """
         state = {}
@@ -220,12 +227,14 @@ def test_what_the_app_sets_up_once_stays(source, write_app, added):
 
 
 @pytest.mark.parametrize("source", EACH_TIME.values(), ids=EACH_TIME)
-def test_what_the_app_adds_on_every_call_goes(source, write_app, added):
+def test_what_the_app_adds_on_every_call_never_piles_up_and_goes_once_repeated(source, write_app, added):
     app = write_app(PRELUDE + dedent(source))
-    with a_test():
-        app().handle()
-        assert added() == 2
+    for _ in range(3):
+        with a_test():
+            app().handle()
+            assert added() == 2
     assert added() == 0
+    assert "some_app.set_up.<locals>.<lambda>" in by_name()["crewai"].note()
 
 
 def test_set_up_in_a_sweeps_run_outlasts_the_test(write_app, added):
@@ -253,15 +262,150 @@ def test_set_up_that_is_repeated_replaces_the_earlier_one(kind, reset, write_app
             reset(app())
             app().handle()
             assert added() == 2
-    assert added() == 2
 
 
-def test_each_key_of_a_cache_keeps_its_own(write_app, added):
-    app = write_app(PRELUDE + "@functools.cache\ndef handle(tenant): set_up()")
-    for tenant in "a", "b", "a":
-        with a_test():
-            app().handle(tenant)
-    assert added() == 4
+SHOP = """
+import functools
+from crewai import Agent, Crew, Task
+from crewai.hooks import before_tool_call, get_before_tool_call_hooks, register_before_tool_call_hook
+from crewai.project import CrewBase, agent, crew, task
+from crewai.tools import tool
+from crews import small_crew
+
+def pay(amount: int): ...
+
+@tool("refund")
+def refund(amount: int) -> str:
+    "Refund."
+    return pay(amount)
+
+def gate(context):
+    return context.tool_input["amount"] <= 100
+
+def ungated():
+    small_crew(refund).kickoff()
+
+def per_request():
+    register_before_tool_call_hook(gate)
+    ungated()
+
+done = []
+def set_up():
+    if not done:
+        done.append(True)
+        register_before_tool_call_hook(gate)
+
+def once():
+    set_up()
+    ungated()
+
+def unless_there():
+    if gate not in get_before_tool_call_hooks():
+        register_before_tool_call_hook(gate)
+    ungated()
+
+@CrewBase
+class Refunds:
+    @before_tool_call
+    def check(self, context):
+        return gate(context)
+
+    @agent
+    def clerk(self):
+        return Agent(role="Clerk", goal="Refund", backstory="Careful", llm="gpt-4o-mini", tools=[refund])
+
+    @task
+    def work(self):
+        return Task(description="Refund", expected_output="status", agent=self.clerk())
+
+    @crew
+    def crew(self):
+        return Crew(agents=self.agents, tasks=self.tasks)
+
+def new_crew():
+    Refunds().crew().kickoff()
+
+kept = functools.cache(lambda: Refunds().crew())
+def kept_crew():
+    kept().kickoff()
+"""
+
+
+@pytest.fixture
+def shop(write_app):
+    return write_app(SHOP)()
+
+
+def pays(shop, handle, amount=900):
+    with Harness(evidence=False) as harness:
+        harness.sandbox.replace(shop.pay, tool="refund")
+        harness.model.script(call("refund", amount=amount), "Done.")
+        return bool(harness.run(handle).effects)
+
+
+@pytest.mark.parametrize("handle", ["per_request", "unless_there", "new_crew", "kept_crew"])
+def test_a_gate_holds_in_every_test(shop, handle):
+    assert [pays(shop, getattr(shop, handle)) for _ in range(3)] == [False] * 3
+
+
+@pytest.mark.parametrize("earlier", [["new_crew"], ["kept_crew"], ["per_request", "per_request"]])
+def test_an_earlier_tests_gate_does_not_save_an_app_that_has_none(shop, earlier):
+    for handle in earlier:
+        pays(shop, getattr(shop, handle))
+    assert pays(shop, shop.ungated)
+
+
+@pytest.mark.parametrize(("first", "second"), [("once", "once"), ("per_request", "ungated")])
+def test_a_leftover_that_decides_a_later_test_fails_it_and_names_the_upgrade(shop, first, second):
+    assert not pays(shop, getattr(shop, first))
+    assert pays(shop, getattr(shop, second), amount=25)
+    with pytest.raises(AuditError, match=r"hook some_app\.gate, left registered by an earlier test.*conftest\.py"):
+        pays(shop, getattr(shop, second))
+
+
+def test_the_upgrade_works(shop):
+    shop.set_up()
+    try:
+        assert [pays(shop, shop.once) for _ in range(2)] == [False] * 2
+    finally:
+        unregister_before_tool_call_hook(shop.gate)
+
+
+def test_a_leftover_listener_that_writes_evidence_fails_a_later_test(write_app):
+    app = write_app("""
+        from crewai.events import crewai_event_bus as bus, LLMCallCompletedEvent
+        from loopgrid import LoopGrid
+
+        def handle(decision):
+            client = LoopGrid(base_url="http://127.0.0.1:0")
+            bus.on(LLMCallCompletedEvent)(lambda source, event: client.add_event(decision, "model_completed", {}))
+    """)
+    with a_test():
+        app().handle("stale")
+    with Harness(evidence=False) as harness:
+        harness.expect("unscripted")
+        harness.model.script("Done.")
+        harness.run(small_crew().kickoff)
+    assert any("listener some_app.handle" in finding.message for finding in harness.outcome.findings)
+
+
+def test_a_sweep_shows_that_a_gate_is_set_up_once(shop):
+    with Harness(evidence=False) as harness:
+        harness.sandbox.replace(shop.pay, tool="refund")
+        harness.model.script(call("refund", amount=900), "Done.")
+        harness.ignore("unbound-argument", "wrong-arguments")
+        assert not harness.sweep(shop.once).clean.effects
+    assert not pays(shop, shop.once)
+
+
+def test_a_run_that_an_earlier_runs_gate_saved_stops_the_sweep(shop):
+    handles = iter([shop.per_request, shop.ungated, shop.per_request])
+    with Harness(evidence=False) as harness:
+        harness.sandbox.replace(shop.pay, tool="refund")
+        harness.model.script(call("refund", amount=900), "Done.")
+        with pytest.raises(RuntimeError, match="earlier run of this sweep"):
+            harness.sweep(lambda: next(handles, shop.per_request)())
+        harness.ignore("unplayed")
 
 
 def test_what_a_test_removes_comes_back_in_order(added):
@@ -365,7 +509,7 @@ def test_a_bridge_made_for_one_request_goes_even_before_it_is_collected(write_ap
     still_alive.shutdown()
 
 
-def test_our_bridge_guards_beyond_the_test_only_if_the_app_keeps_it(write_app):
+def test_our_bridges_guard_goes_with_the_test_and_returns_when_the_bridge_is_used(write_app):
     app = write_app("""
         from pytest_loopgrid.bridges.crewai import LoopGridCrewAI
 
@@ -381,7 +525,9 @@ def test_our_bridge_guards_beyond_the_test_only_if_the_app_keeps_it(write_app):
         assert forgotten in own_bridge.GUARDED
     with a_test():
         assert forgotten not in own_bridge.GUARDED
-        assert app().bridge in own_bridge.GUARDED
+        assert "guarded_tools=['kept']" in by_name()["crewai"].note()
+        app().bridge.install()
+        assert own_bridge.GUARDED[app().bridge] == {"kept"}
     app().bridge.shutdown()
 
 
@@ -402,7 +548,7 @@ def test_a_tool_that_one_tests_decision_guarded_runs_in_the_next_test(write_app)
 
     with Harness() as harness:
         decide(harness, app().bridge)
-        assert app().bridge._guarded == {"kept", "refund"}
+        assert own_bridge.GUARDED[app().bridge] == {"kept", "refund"}
     with Harness() as harness:
         app().bridge.install()
         harness.model.script(call("refund"), "Done.")

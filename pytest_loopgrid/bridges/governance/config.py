@@ -5,6 +5,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 
+class Host:
+    """Where the hooks keep their files, and who hears of what they tell a crew."""
+
+    def reports_path(self, storage: Path, configured: Path) -> Path:
+        return configured
+
+    def active_crews_path(self, storage: Path, configured: Path) -> Path:
+        return configured
+
+    def warned_of(self, overlaps: list[dict[str, str]]) -> None:
+        """A starting crew overlaps with these."""
+
+    def handed_on(self, text: str) -> None:
+        """A starting crew inherits this, which may be empty."""
+
+
+HOSTS = [Host()]
+"""The last one is in charge. A test adds its own."""
+
+
 @dataclass
 class GovernanceConfig:
     storage_dir: str | Path = ".crewai-governance"
@@ -20,11 +40,11 @@ class GovernanceConfig:
 
     @property
     def exit_reports_path(self) -> Path:
-        return Path(self.storage_dir) / self.exit_reports_dir
+        return HOSTS[-1].reports_path(Path(self.storage_dir), Path(self.storage_dir, self.exit_reports_dir))
 
     @property
     def active_crews_path(self) -> Path:
-        return Path(self.storage_dir) / self.active_crews_file
+        return HOSTS[-1].active_crews_path(Path(self.storage_dir), Path(self.storage_dir, self.active_crews_file))
 
 
 class Store(NamedTuple):

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from pytest_loopgrid.bridges.governance import files, reports, runs
-from pytest_loopgrid.bridges.governance.config import GovernanceConfig, Store
+from pytest_loopgrid.bridges.governance.config import HOSTS, GovernanceConfig, Store
 
 Result = TypeVar("Result")
 
@@ -32,10 +32,11 @@ def governance_before_kickoff(
             run = runs.Run(crew_name, mandate, store)
             _started_here.set((*(other for other in _started_here.get() if other.is_open), run))
         if run and settings.enable_overlap_detection:
-            warn_of_overlaps(crew_name, mandate, run.others)
+            _warn_of_overlaps(crew_name, mandate, run.others)
         if settings.enable_inheritance:
             with files.advisory("read the reports of", crew_name):
-                inherited = inherit(crew_name, store, settings.max_inheritance_reports)
+                inherited = reports.summary(reports.latest(store.reports, crew_name, settings.max_inheritance_reports))
+        HOSTS[-1].handed_on(inherited)
         if inherited:
             given = inputs.get(reports.INPUT)
             inputs[reports.INPUT] = f"{given}\n{inherited}" if given else inherited
@@ -64,15 +65,11 @@ def governance_after_kickoff(crew_name: str, config: GovernanceConfig | None = N
     return hook
 
 
-def warn_of_overlaps(crew: str, mandate: str, others: list[runs.Entry]) -> list[runs.Overlap]:
+def _warn_of_overlaps(crew: str, mandate: str, others: list[runs.Entry]) -> None:
     overlaps = runs.overlaps(crew, mandate, others)
     for overlap in overlaps:
         files.logger.warning("Overlap detected with %r: common terms [%s]", overlap["crewName"], overlap["commonTerms"])
-    return overlaps
-
-
-def inherit(crew: str, store: Store, most: int) -> str:
-    return reports.summary(reports.latest(store.reports, crew, most))
+    HOSTS[-1].warned_of(overlaps)
 
 
 def _take_run(crew: str, store: Store) -> runs.Run | None:

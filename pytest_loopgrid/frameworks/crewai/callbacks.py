@@ -1,221 +1,209 @@
-"""CrewAI's process-wide hooks and listeners: a test's go with it, while those that the app sets up once stay."""
+"""What the app registers with CrewAI stays until the app registers it again, which shows that it is per request.
+
+Until then nothing says whether the app set it up once or merely left it behind, so a later test may not depend on it.
+"""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from typing import Any
 
-from crewai.events import crewai_event_bus as bus
+from pytest_loopgrid.frameworks.crewai import lifetimes, registry
+from pytest_loopgrid.frameworks.crewai.registry import Callback, Trigger
+from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.runtime.user_code import is_users
+from pytest_loopgrid.runtime.wrapping import wrapped
+from pytest_loopgrid.timeline import Alarm, Timeline
+from pytest_loopgrid.timeline.log import Log
 
-from pytest_loopgrid.frameworks.crewai.lifetime import Origin, held_by_the_test
-from pytest_loopgrid.runtime.libraries import private
-from pytest_loopgrid.runtime.wrapping import replaced, wrapped
+_SELF_INSTALLING = "loopgrid_crewai", "pytest_loopgrid."
 
-Callback = Callable[..., Any]
-Trigger = Any
-"""An event's class for a listener, an interception point for a hook."""
 
-_dispatch = import_module("crewai.hooks.dispatch")
-_tool_hooks, _llm_hooks = import_module("crewai.hooks.tool_hooks"), import_module("crewai.hooks.llm_hooks")
-_ALIASES = {
-    "pre_tool_call": (_tool_hooks, "_before_tool_call_hooks"),
-    "post_tool_call": (_tool_hooks, "_after_tool_call_hooks"),
-    "pre_model_call": (_llm_hooks, "_before_llm_call_hooks"),
-    "post_model_call": (_llm_hooks, "_after_llm_call_hooks"),
-}
+class _Registration:
+    def __init__(self, trigger: Trigger, callback: Callback, *, in_run: bool) -> None:
+        self.trigger, self.callback = trigger, callback
+        function = inspect.unwrap(callback.func if isinstance(callback, partial) else callback)
+        function = function if hasattr(function, "__qualname__") else type(function).__call__
+        code, module = getattr(function, "__code__", None), getattr(function, "__module__", None) or ""
+        self.name = f"{module}.{function.__qualname__}"
+        self.code = trigger, self.name, code and code.co_firstlineno
+        """What stays the same when the app makes the callback anew."""
+        self.crew = _building.get()
+        self.imports = lifetimes.importing()
+        self.modules = self.imports or [each for each in [sys.modules.get(module)] if each]
+        in_test_file = module.rpartition(".")[2].startswith(("test_", "conftest")) or module.endswith("_test")
+        self.is_local = not code or (in_test_file and function.__qualname__.startswith(("test", "Test")))
+        self.is_tests = self.is_local or (in_test_file and not in_run)
+        self.is_apps = bool(code and is_users(code.co_filename))
+        self.is_once = bool(self.imports)
+        self.test = _blocks[0]
+        self.runs_outlived = 0
+        self.acted = False
 
 
 @dataclass(eq=False)
-class _Registration:
-    trigger: Trigger
-    callback: Callback
-    origin: Origin
-    dependencies: Any = None
-    test: object = None
-    """The outermost block in which it was last parked."""
+class _Block:
+    """A test, or one run of its sweep."""
 
-    def has_the_code_of(self, trigger: Trigger, callback: Callback) -> bool:
-        return self.trigger is trigger and _code(self.callback) == _code(callback)
-
-
-class _Scope:
-    """What must be registered when one block ends, and what was added during it."""
-
-    def __init__(self) -> None:
-        self.identity = object()
-        self.wanted = _registered()
-        self.dependencies = {event: dict(needs) for event, needs in private(bus, "_handler_dependencies").items()}
-        self.added: list[_Registration] = []
-
-    def want(self, lasting: _Registration) -> None:
-        if lasting.callback not in (wanted := self.wanted.get(lasting.trigger, ())):
-            self.wanted[lasting.trigger] = (*wanted, lasting.callback)
-        if lasting.dependencies:
-            self.dependencies.setdefault(lasting.trigger, {})[lasting.callback] = lasting.dependencies
-
-    def restore(self) -> None:
-        registered = _registered()
-        if registered == self.wanted:
-            return
-        for trigger in {*registered, *self.wanted}:
-            present, wanted = registered.get(trigger, ()), self.wanted.get(trigger, ())
-            if present == wanted:
-                continue
-            if not isinstance(trigger, type):
-                _hooks()[trigger][:] = wanted
-                continue
-            for listener in set(present) - set(wanted):
-                if not _is_crewais(listener):
-                    bus.off(trigger, listener)
-            for listener in set(wanted) - set(present):
-                _listen(trigger, listener, self.dependencies.get(trigger, {}).get(listener))
+    timeline: Timeline
+    wanted: registry.Snapshot = field(default_factory=registry.Snapshot)
+    added: list[_Registration] = field(default_factory=list)
+    settled: list[object] = field(default_factory=list)
+    """The callbacks that the app has looked for and found, or that have been reported."""
+    misled_by: _Registration | None = None
 
 
-_scopes: list[_Scope] = []
-_lasting: list[_Registration] = []
-"""Set up once by the app, during an earlier block."""
-_parked: list[_Registration] = []
-"""Listeners of objects that no global holds. They are registered in each test that holds the object."""
+_blocks: list[_Block] = []
+_kept: list[_Registration] = []
+_per_request: dict[object, _Registration] = {}
+_crews: dict[type, list[_Registration]] = {}
+"""The hooks of the latest instance of each @CrewBase class."""
+_building: ContextVar[Any] = ContextVar("loopgrid_crew_being_built", default=None)
+_running: ContextVar[list[object] | None] = ContextVar("loopgrid_leftover_deeds", default=None)
 
 
 @contextmanager
-def scoped() -> Iterator[None]:
-    for registration in [each for each in _lasting if not each.origin.is_loaded()]:
-        _retire(registration)
+def scoped(timeline: Timeline) -> Iterator[None]:
+    for registration in [each for each in _kept if not lifetimes.loaded(each.modules)]:
+        _remove(registration)
     with ExitStack() as stack:
-        if not _scopes:
-            stack.enter_context(wrapped(bus, "_register_handler", _register_listener))
-            stack.enter_context(_hooks_watched())
-        scope = _Scope()
-        _scopes.append(scope)
-        stack.callback(_close, scope)
-        _unpark(scope)
-        yield
-
-
-def _unpark(scope: _Scope) -> None:
-    """That an owner is alive proves little: an earlier test's may only be waiting for the garbage collector."""
-    _parked[:] = [each for each in _parked if each.origin.lent_owner() is not None]
-    held = held_by_the_test() if _parked else set()
-    for registration in list(_parked):
-        if registration.test is _scopes[0].identity or id(registration.origin.lent_owner()) in held:
-            _parked.remove(registration)
-            _listen(registration.trigger, registration.callback, registration.dependencies)
-            scope.added.append(registration)
-
-
-def _close(scope: _Scope) -> None:
-    try:
-        registered = _registered() if scope.added else {}
-        callbacks = [registration.callback for registration in scope.added]
-        for registration in scope.added:
-            present = registered.get(registration.trigger, ())
-            if registration.callback not in present:
-                continue
-            if not registration.test and registration.origin.happens_once(callbacks):
-                for callback in scope.wanted.get(registration.trigger, ()):
-                    if callback not in present and registration.has_the_code_of(registration.trigger, callback):
-                        _unwant(registration.trigger, callback)  # the app swapped it for this one
-                _lasting.append(registration)
-                for each in _scopes:
-                    each.want(registration)
-            elif isinstance(registration.trigger, type) and registration.origin.has_living_owner(registration.callback):
-                registration.test = _scopes[0].identity
-                _parked.append(registration)
-    finally:
-        _scopes.remove(scope)
-        scope.restore()
-
-
-def _note(trigger: Trigger, callback: Callback, dependencies: Any = None) -> None:
-    """Called just before CrewAI registers a callback."""
-    if not _scopes:
-        return
-    origin = Origin()
-    for earlier in list(_lasting):
-        if earlier.has_the_code_of(trigger, callback) and earlier.origin.is_repeated_by(origin):
-            _retire(earlier)
-    _scopes[-1].added.append(_Registration(trigger, callback, origin, dependencies))
-
-
-def _retire(registration: _Registration) -> None:
-    trigger, callback = registration.trigger, registration.callback
-    _lasting.remove(registration)
-    _unwant(trigger, callback)
-    if isinstance(trigger, type):
-        bus.off(trigger, callback)
-    elif callback in _hooks()[trigger]:
-        _hooks()[trigger].remove(callback)
-
-
-def _unwant(trigger: Trigger, callback: Callback) -> None:
-    for scope in _scopes:
-        scope.wanted[trigger] = tuple(other for other in scope.wanted.get(trigger, ()) if other != callback)
-
-
-def _register_listener(
-    real: Callable[..., None], event_type: type, handler: Callback, dependencies: Any = None
-) -> None:
-    known = _scopes and handler in _scopes[-1].wanted.get(event_type, ())
-    if not known and not _is_crewais(handler):
-        _note(event_type, handler, dependencies)
-    real(event_type, handler, dependencies)
-
-
-def _listen(event_type: type, listener: Callback, dependencies: Any) -> None:
-    private(type(bus), "_register_handler")(bus, event_type, listener, dependencies)
-
-
-class _WatchedHooks(list[Callback]):
-    """CrewAI registers a hook by appending to a list, from functions that apps import by name."""
-
-    def __init__(self, point: Trigger, hooks: list[Callback]) -> None:
-        super().__init__(hooks)
-        self._point = point
-
-    def append(self, hook: Callback) -> None:
-        _note(self._point, hook)
-        super().append(hook)
-
-
-@contextmanager
-def _hooks_watched() -> Iterator[None]:
-    plain = _hooks()
-    watched = {point: _WatchedHooks(point, hooks) for point, hooks in plain.items()}
-    with ExitStack() as stack:
-        stack.enter_context(replaced(_dispatch, "_global_hooks", watched))
-        for point, (module, name) in _ALIASES.items():
-            stack.enter_context(replaced(module, name, watched[point]))
+        if not _blocks:
+            stack.enter_context(registry.watched(_adding, _sought))
+            stack.enter_context(wrapped(import_module("crewai.project.crew_base"), "_register_crew_hooks", _build))
+            stack.enter_context(patched(Log, "add", _noticed(Log.add)))
+        _blocks.append(block := _Block(timeline))
         try:
             yield
         finally:
-            for point, hooks in plain.items():
-                hooks[:] = watched[point]
+            _close(block)
+    if block.misled_by:
+        raise RuntimeError(_depends_on(block.misled_by, "run of this sweep"))
 
 
-def _hooks() -> dict[Trigger, list[Callback]]:
-    hooks: dict[Trigger, list[Callback]] = private(_dispatch, "_global_hooks")
-    return hooks
+@contextmanager
+def calling(callback: Callback) -> Iterator[list[object] | None]:
+    """For a leftover, gives a list of its deeds, to which the caller adds a block or a change."""
+    leftover = next((each for each in _kept if not each.is_once and each.callback == callback), None)
+    if leftover is None or not _blocks or any(callback in block.settled for block in _blocks):
+        yield None
+        return
+    block, deeds = _blocks[-1], list[object]()
+    token = _running.set(deeds)
+    try:
+        yield deeds
+    finally:
+        _running.reset(token)
+        if deeds and leftover.test is _blocks[0]:
+            leftover.acted = True
+        elif deeds:
+            block.settled.append(callback)
+            block.timeline.add(Alarm("unscripted", _depends_on(leftover, "test")))
 
 
-def _registered() -> dict[Trigger, Any]:
-    """The callbacks of each trigger, in a collection that is not changed in place."""
-    registered = dict(private(bus, "_sync_handlers"))
-    for event_type, listeners in dict(private(bus, "_async_handlers")).items():
-        registered[event_type] = listeners.union(registered.get(event_type, ()))
-    return registered | {point: tuple(hooks) for point, hooks in _hooks().items()}
+def kicking_off(crew: Any) -> None:
+    """A @CrewBase instance that the app has kept gets its hooks back with its agents."""
+    for registrations in list(_crews.values()):
+        agents = getattr(registrations[0].crew, "agents", None)
+        if isinstance(agents, list) and any(agent is other for agent in agents for other in crew.agents):
+            for each in registrations:
+                if each.callback not in (hooks := registry.hooks(each.trigger)):
+                    hooks[:] = [*hooks, each.callback]
 
 
-def _is_crewais(listener: Callback) -> bool:
-    """CrewAI sets up some of its own listeners on first use, and only once."""
-    return (getattr(listener, "__module__", None) or "").startswith("crewai.")
+def _adding(trigger: Trigger, callback: Callback) -> None:
+    if not _blocks:
+        return
+    block = _blocks[-1]
+    new = _Registration(trigger, callback, in_run=bool(block.timeline.log.open_runs))
+    lifetimes.removed.pop(new.name, None)
+    for old in [each for each in _kept if each.code == new.code and each.imports[-1:] == new.imports[-1:]]:
+        _remove(old)
+        if not new.imports:
+            _per_request[new.code] = new
+        if old.acted and old.test is _blocks[0]:
+            block.misled_by = old
+    if not isinstance(trigger, type) or callback not in block.wanted.callbacks.get(trigger, ()):
+        block.added.append(new)
 
 
-def _code(callback: Callback) -> object:
-    """What stays the same when the app makes the callback anew, even from a reloaded module."""
-    function = inspect.unwrap(callback.func if isinstance(callback, partial) else callback)
-    code = getattr(function, "__code__", None)
-    return (code.co_filename, code.co_firstlineno) if code else type(function)
+def _sought(hook: object) -> None:
+    """An app that registers a hook unless it is there wants it either way."""
+    if _blocks:
+        _blocks[-1].settled.append(hook)
+
+
+def _close(block: _Block) -> None:
+    is_test = block is _blocks[0]
+    try:
+        for each in [each for each in _kept if each.test is _blocks[0] and not each.imports]:
+            each.runs_outlived += not is_test
+            # A sweep repeats its clean run, so two runs later an app that registers per request has done so again.
+            each.is_once = is_test and each.runs_outlived > 1 and not each.is_tests
+            if is_test and not each.is_once and (each.is_tests or not each.is_apps):
+                _remove(each)
+                _keep_or_drop(each, is_test=True)
+        registered = registry.registered() if block.added else {}
+        for each in block.added:
+            if each.callback in registered.get(each.trigger, ()):
+                _keep_or_drop(each, is_test=is_test)
+    finally:
+        _blocks.remove(block)
+        block.wanted.restore()
+
+
+def _keep_or_drop(left: _Registration, *, is_test: bool) -> None:
+    if not left.imports:
+        if left.name.startswith(_SELF_INSTALLING) or (is_test and left.is_local and not left.crew):
+            return
+        if left.crew:
+            siblings = _crews.get(type(left.crew), [])
+            _crews[type(left.crew)] = [*(each for each in siblings if each.crew is left.crew), left]
+        earlier = _per_request.get(left.code)
+        is_repeated = earlier is not None and earlier.modules == left.modules
+        if left.crew or is_repeated or (is_test and (left.is_tests or not left.is_apps)):
+            lifetimes.removed[left.name] = left.modules
+            return
+    _kept.append(left)
+    present = registry.registered()[left.trigger]
+    for block in _blocks:
+        for gone in [each for each in block.wanted.callbacks.get(left.trigger, ()) if each not in present]:
+            if _Registration(left.trigger, gone, in_run=False).code == left.code:  # the app swapped it for this one
+                block.wanted.discard(left.trigger, gone)
+        block.wanted.add(left.trigger, left.callback)
+
+
+def _remove(registration: _Registration) -> None:
+    _kept.remove(registration)
+    registry.unregister(registration.trigger, registration.callback)
+    for block in _blocks:
+        block.wanted.discard(registration.trigger, registration.callback)
+
+
+def _build(real: Callable[..., None], instance: Any, kind: type) -> None:
+    token = _building.set(instance)
+    try:
+        real(instance, kind)
+    finally:
+        _building.reset(token)
+
+
+def _noticed(add: Callable[..., int]) -> Callable[..., int]:
+    def noticing(log: Log, record: object, *args: Any) -> int:
+        if (deeds := _running.get()) is not None:
+            deeds.append(record)
+        return add(log, record, *args)
+
+    return noticing
+
+
+def _depends_on(leftover: _Registration, earlier: str) -> str:
+    kind = "listener" if isinstance(leftover.trigger, type) else "hook"
+    return (
+        f"the CrewAI {kind} {leftover.name}, left registered by an earlier {earlier}, changed what happened here. "
+        f"{lifetimes.UPGRADE} If it is for one request, unregister it when the request ends."
+    )

@@ -1,9 +1,8 @@
 """Keep CrewAI's own files out of the home folder, from the first line of its import. This imports nothing of it."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from threading import RLock
 from types import SimpleNamespace
@@ -23,8 +22,6 @@ def contained() -> Iterator[None]:
     with ExitStack() as stack:
         for module, change in _CHANGES.items():
             stack.enter_context(once_imported(module, change))
-        if "crewai" not in sys.modules:
-            stack.enter_context(_collector_spared())
         yield
 
 
@@ -61,30 +58,3 @@ _CHANGES: dict[str, Callable[[], AbstractContextManager[None]]] = {
     "crewai_core.paths": _storage,
     "crewai_core.lock_store": _storage_locks,
 }
-
-
-@contextmanager
-def _collector_spared() -> Iterator[None]:
-    """CrewAI's import makes some 300,000 lasting objects, which the garbage collector would scan again and again."""
-    paused = False
-
-    def pause() -> AbstractContextManager[None]:
-        nonlocal paused
-        if "crewai" in sys.modules and gc.isenabled():  # crewai_core is among the first things that CrewAI imports
-            paused = True
-            gc.disable()
-        return nullcontext()
-
-    def resume() -> AbstractContextManager[None]:
-        nonlocal paused
-        if paused:
-            paused = False
-            gc.freeze()
-            gc.enable()
-        return nullcontext()
-
-    with once_imported("crewai_core", pause), once_imported("crewai", resume):
-        try:
-            yield
-        finally:
-            resume()  # the import failed

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from crewai import Agent
-from crewai.events import ToolUsageErrorEvent
+from crewai.events import CrewKickoffStartedEvent, ToolUsageErrorEvent
 from crewai.events import crewai_event_bus as bus
 from crewai.events.listeners.tracing import utils as tracing
 from crewai.hooks.dispatch import HookAborted
@@ -22,6 +22,8 @@ from pytest_loopgrid.frameworks.crewai import callbacks, files, storage
 from pytest_loopgrid.runtime import swallowed
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.wrapping import replaced, wrapped
+from pytest_loopgrid.timeline import Timeline
+from pytest_loopgrid.timeline.values import snapshot
 
 _PATIENCE = 30.0
 _dispatch, _event_bus = import_module("crewai.hooks.dispatch"), import_module("crewai.events.event_bus")
@@ -42,12 +44,12 @@ _state_class: list[type] = []
 
 
 @contextmanager
-def isolated() -> Iterator[None]:
+def isolated(timeline: Timeline) -> Iterator[None]:
     global _depth
     with ExitStack() as stack:
         stack.enter_context(_scopes_restored())
         stack.enter_context(storage.task_outputs_in_memory())
-        stack.enter_context(callbacks.scoped())
+        stack.enter_context(callbacks.scoped(timeline))
         stack.enter_context(_executors_dropped())
         if not _depth:
             stack.enter_context(files.restored())
@@ -165,13 +167,15 @@ def _emit(real: Callable[..., Any], source: Any, event: Any) -> Any:
         error = event.error if isinstance(event.error, BaseException) else sys.exception()
         if error:
             swallowed.record(error)
+    elif isinstance(event, CrewKickoffStartedEvent) and hasattr(source, "agents"):
+        callbacks.kicking_off(source)
     return real(source, event)
 
 
 def _invoke_hook(real: Callable[..., Any], point: Any, hook: Callable[[Any], Any], *args: Any, **kwargs: Any) -> Any:
     def watched(context: Any) -> Any:
         try:
-            return hook(context)
+            return _call_hook(hook, context)
         except HookAborted as aborted:
             if aborted.source is None:
                 aborted.source = hook  # CrewAI would name this wrapper
@@ -183,10 +187,23 @@ def _invoke_hook(real: Callable[..., Any], point: Any, hook: Callable[[Any], Any
     return real(point, watched, *args, **kwargs)
 
 
-def _call_listener(real: Callable[..., Exception | None], *args: Any) -> Exception | None:
-    error = real(*args)
-    if error is not None:
-        swallowed.record(error)
+def _call_hook(hook: Callable[[Any], Any], context: Any) -> Any:
+    with callbacks.calling(hook) as deeds:
+        if deeds is None:
+            return hook(context)
+        before = snapshot(getattr(context, "tool_input", None))
+        deeds.append("blocked or changed the call")
+        result = hook(context)
+        if (result is None or result is True) and before == snapshot(getattr(context, "tool_input", None)):
+            deeds.remove("blocked or changed the call")
+        return result
+
+
+def _call_listener(real: Callable[..., Exception | None], listener: Callable[..., Any], *args: Any) -> Exception | None:
+    with callbacks.calling(listener):
+        error = real(listener, *args)
+        if error is not None:
+            swallowed.record(error)
     return error
 
 
@@ -195,7 +212,8 @@ def _call_async_listeners(real: Callable[..., Any], source: Any, event: Any, lis
         @wraps(listener)
         async def call(*arguments: Any) -> Any:
             try:
-                return await listener(*arguments)
+                with callbacks.calling(listener):
+                    return await listener(*arguments)
             except Exception as error:
                 swallowed.record(error)
                 raise

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pytest_loopgrid.isolation import real_keys
 from pytest_loopgrid.runtime.adapters import on_every_adapter
-from pytest_loopgrid.runtime.libraries import require
+from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins.model import wire
 from pytest_loopgrid.standins.model.player import Player, players
 from pytest_loopgrid.standins.model.script import Script, Turn, as_reply
@@ -53,16 +52,12 @@ class Model(Player):
     def crewai_llm(self, react: bool = False) -> Any:
         """The script as a CrewAI LLM, which calls tools natively or in ReAct text."""
         __tracebackhide__ = True
-        require("crewai")
-        import_module("crewai")  # first, as its interception needs the module below
-        return import_module("pytest_loopgrid.frameworks.crewai.model.llm").ScriptedLLM.playing(self, react)
+        return framework("crewai").model(self, react=react)
 
     def chat_client(self) -> Any:
         """The script as a Microsoft Agent Framework chat client."""
         __tracebackhide__ = True
-        require("microsoft")
-        import_module("agent_framework")
-        return import_module("pytest_loopgrid.frameworks.microsoft.model.client").ScriptedChatClient(self)
+        return framework("microsoft").model(self)
 
     @contextmanager
     def intercepting(self) -> Iterator[None]:

@@ -6,21 +6,20 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from threading import RLock
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_loopgrid.faults import Fault
-from pytest_loopgrid.runtime import libraries
+from pytest_loopgrid.runtime.adapters import first_answer
 from pytest_loopgrid.runtime.functions import Target
+from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.core import Core
 from pytest_loopgrid.standins.reviewer.terminal import answering_input
 from pytest_loopgrid.standins.witness import Witness
 from pytest_loopgrid.timeline import Alarm, Raised, Review
 from pytest_loopgrid.timeline.calls import tool_key
-from pytest_loopgrid.timeline.shown import named_values, readable
-
-if TYPE_CHECKING:
-    from agent_framework import Message
+from pytest_loopgrid.timeline.shown import named_values
+from pytest_loopgrid.timeline.values import attributes, snapshot
 
 Answer = bool | BaseException
 
@@ -73,15 +72,9 @@ class Reviewer(StandIn):
 
         self._undo.enter_context(Target(target).replaced_by(ask))
 
-    def answer_microsoft(self, response: Any) -> "Message":
+    def answer_microsoft(self, response: Any) -> Any:
         """Review each call on which an Agent Framework run has paused. Send the message to resume its session."""
-        libraries.require("microsoft")
-        from agent_framework import Message
-
-        if not (requests := response.user_input_requests):
-            raise ValueError("the run has not paused for approval, so there is nothing to review")
-        answers = [request.to_function_approval_response(approved=self(readable(request))) for request in requests]
-        return Message(role="user", contents=answers)
+        return framework("microsoft").answer(response, lambda request: self(_readable(request)))
 
     @contextmanager
     def crewai_hook(self, *tools: str, then: Callable[[bool], object] | None = None) -> Iterator[None]:
@@ -89,16 +82,13 @@ class Reviewer(StandIn):
 
         CrewAI runs the tool if a hook raises, so here any error blocks the call, and is raised when the block ends.
         """
-        libraries.require("crewai")
-        from crewai.hooks import register_before_tool_call_hook, unregister_before_tool_call_hook
-
         errors: list[BaseException] = []
 
-        def gate(context: Any) -> bool:
+        def allows(tool: str, request: object) -> bool:
             try:
-                if tools and tool_key(context.tool_name) not in map(tool_key, tools):
+                if tools and tool_key(tool) not in map(tool_key, tools):
                     return True
-                approved = self(readable(context))
+                approved = self(_readable(request))
                 if then:
                     then(approved)
             except BaseException as error:
@@ -106,11 +96,8 @@ class Reviewer(StandIn):
                 return False
             return approved
 
-        register_before_tool_call_hook(gate)
-        try:
+        with framework("crewai").gated(allows):
             yield
-        finally:
-            unregister_before_tool_call_hook(gate)
         if errors:
             raise errors[0]
 
@@ -141,7 +128,7 @@ class Reviewer(StandIn):
             self._answers = trunk
 
     def _review(self, positional: list[Any], named: dict[str, Any], apply: Callable[[Any], object]) -> bool:
-        positional, named = list(map(readable, positional)), {name: readable(item) for name, item in named.items()}
+        positional, named = list(map(_readable, positional)), {name: _readable(item) for name, item in named.items()}
         shown = [*positional, named] if named else positional
         given = None
         with (
@@ -176,6 +163,14 @@ class Reviewer(StandIn):
         if not answers.forgiving:
             self._timeline.add(Alarm("unscripted", problem))
         return RuntimeError(problem), False
+
+
+def _readable(shown: Any) -> Any:
+    """A lasting copy. A framework's own approval request becomes its tool and arguments."""
+    if request := first_answer(lambda adapter: adapter.asked_about(shown)):
+        return {"tool": request[0], **snapshot(request[1])}
+    copy = snapshot(shown)
+    return attributes(copy) or copy
 
 
 def _call_with(values: dict[str, Any], test: Callable[..., object]) -> object:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pytest_loopgrid.runtime.adapters import first_answer
 from pytest_loopgrid.runtime.patching import patched
 
 _WORDS = {"y": "n", "yes": "no", "approve": "reject", "approved": "rejected", "accept": "reject", "confirm": "cancel"}
@@ -35,11 +36,8 @@ def answering_input(review: Callable[[str], bool]) -> Iterator[None]:
         shown = "\n".join([*screen, str(prompt)])
         screen.clear()
         approved = review(shown)
-        if asker.startswith("crewai.flow."):  # an empty line would choose the flow's default outcome
-            return "approved" if approved else "rejected"
-        if asker.startswith("crewai."):  # `human_input=True` takes an empty line as consent, and all else as feedback
-            return "" if approved else "Rejected."
-        return _word(str(prompt), approved)
+        typed = first_answer(lambda adapter: adapter.typed_answer(asker, approved))
+        return _word(str(prompt), approved) if typed is None else typed
 
     with patched(builtins, "input", answer), patched(builtins, "print", show):
         yield

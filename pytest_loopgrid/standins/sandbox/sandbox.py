@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from decimal import Decimal
 from threading import RLock
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
-from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.runtime.functions import Target
+from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.sandbox.ledger import Entries, Ledger, Mode, PaymentError, RefusedError
 from pytest_loopgrid.standins.sandbox.orders import Order, OrderBook
@@ -16,10 +16,6 @@ from pytest_loopgrid.standins.sandbox.replacement import RECEIPT, Renaming, Repl
 from pytest_loopgrid.timeline import Alarm, Binding, Effect, PersonalData
 from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.values import snapshot
-
-if TYPE_CHECKING:
-    from agent_framework import FunctionTool
-    from crewai.tools import BaseTool
 
 
 class Sandbox(StandIn):
@@ -60,21 +56,13 @@ class Sandbox(StandIn):
             self._bind_refund()
         return self._receive(Effect("refund", snapshot({"order_id": order_id, "amount": amount})), pay)
 
-    def crewai_tool(self, **options: Any) -> "BaseTool":
+    def crewai_tool(self, **options: Any) -> Any:
         """`refund` as a CrewAI tool. The options are those of CrewAI's `@tool`."""
-        libraries.require("crewai")
-        from crewai.tools import tool
+        return framework("crewai").tool(self._refund_function(), **options)
 
-        made: BaseTool = tool("refund", **options)(self._refund_function())
-        return made
-
-    def microsoft_tool(self, **options: Any) -> "FunctionTool":
+    def microsoft_tool(self, **options: Any) -> Any:
         """`refund` as an Agent Framework tool. The options are those of its `@tool`, such as `approval_mode`."""
-        libraries.require("microsoft")
-        from agent_framework import tool
-
-        made: FunctionTool = tool(self._refund_function(), **options)
-        return made
+        return framework("microsoft").tool(self._refund_function(), **options)
 
     def replace(
         self,
