@@ -28,12 +28,20 @@ def prepare(*, hide_keys: bool = True) -> Callable[[], None]:
 def isolated(timeline: "Timeline", allow_hosts: Iterable[str] = ()) -> Iterator[None]:
     """Isolate one test. Where blocks nest, the innermost one's timeline and hosts apply."""
     from pytest_loopgrid.isolation import network, stdin
-    from pytest_loopgrid.runtime import swallowed
+    from pytest_loopgrid.isolation.children import starts
+    from pytest_loopgrid.runtime import refusals, swallowed
+    from pytest_loopgrid.timeline import Alarm
 
-    guard = network.Guard(timeline, allow_hosts)
+    def report(message: str) -> None:
+        if timeline.records[-1:] != [alarm := Alarm("unscripted", message)]:  # apps retry
+            timeline.add(alarm)
+
+    guard = network.Guard(allow_hosts)
     with (
         environment.for_test(keep_proxies=bool(guard.allowed)),
+        refusals.reported_to(report),
         guard.watching(),
+        starts.contained(),
         stdin.closed(timeline),
         swallowed.recorded_on(timeline),
         deprecations.hidden(),

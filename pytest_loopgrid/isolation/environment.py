@@ -11,18 +11,10 @@ from typing import Any, NamedTuple, Self
 
 from pytest_loopgrid.isolation import keys, scratch
 from pytest_loopgrid.isolation.keys import DUMMY_KEY as DUMMY_KEY
+from pytest_loopgrid.runtime.adapters import adapters
 from pytest_loopgrid.runtime.patching import once_imported, repairs
 from pytest_loopgrid.runtime.wrapping import replaced
 
-_NO_TELEMETRY = {
-    "CREWAI_DISABLE_TELEMETRY": "true",
-    "CREWAI_TRACING_ENABLED": "false",
-    "CREWAI_DISABLE_VERSION_CHECK": "true",
-    "CREWAI_TESTING": "true",  # no first-run prompt about traces
-    "FOUNDRY_HOSTING_ENVIRONMENT": "",  # else Agent Framework searches for Azure's SDK each time it builds a client
-    "ANONYMIZED_TELEMETRY": "False",  # Chroma
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # else LiteLLM downloads a price list at import
-}
 _XDG_FOLDERS = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 
@@ -97,7 +89,7 @@ _layers: list[_Layer] = []
 def for_session(hide_keys: bool) -> Iterator[None]:
     """Only what imports need. The session's other tests keep their home, proxies and OpenTelemetry."""
     with _Layer(hide_keys) as layer, once_imported("dotenv.main", _dotenv_filtered):
-        layer.pin(_NO_TELEMETRY)
+        layer.pin(_no_telemetry())
         if hide_keys:
             layer.hide(keys.dummies())
         yield
@@ -114,7 +106,8 @@ def missing_keys_filled() -> Iterator[None]:
 def for_test(keep_proxies: bool) -> Iterator[None]:
     home = str(scratch.shared("home"))
     with _Layer(hides_keys=True) as layer, once_imported("dotenv.main", _dotenv_filtered):
-        layer.pin({**_NO_TELEMETRY, "OTEL_SDK_DISABLED": "true", "CREWAI_STORAGE_DIR": str(scratch.fresh("crewai"))})
+        layer.pin({**_no_telemetry(), "OTEL_SDK_DISABLED": "true"})
+        layer.pin({name: str(scratch.fresh("storage")) for each in adapters() for name in each.folder_variables})
         layer.change({"PYTHONUSERBASE": site.getuserbase()})  # subprocesses still find `pip install --user` packages
         layer.hide(keys.missing() | keys.dummies())
         layer.hide(dict.fromkeys(["HOME", "USERPROFILE", *filter(os.environ.get, _XDG_FOLDERS)], home))
@@ -137,6 +130,10 @@ def real_keys(*names: str) -> Iterator[None]:
             for name, value in real.items():
                 if os.environ.get(name) != value:  # perhaps by a fixture that outlasts the block
                     del layer.before[name]
+
+
+def _no_telemetry() -> dict[str, str]:
+    return {name: value for each in adapters() for name, value in each.environment.items()}
 
 
 def _real_value(name: str) -> str | None:

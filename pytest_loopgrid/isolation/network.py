@@ -12,8 +12,8 @@ from ipaddress import ip_address
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
+from pytest_loopgrid.runtime import refusals
 from pytest_loopgrid.runtime.patching import once_imported, patched
-from pytest_loopgrid.timeline import Alarm, Timeline
 
 _LOOKUPS = ("getaddrinfo", "gethostbyname", "gethostbyname_ex", "gethostbyaddr")
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
@@ -25,9 +25,8 @@ _FIRST_LINE_BYTES = 65_536
 
 
 class Guard:
-    def __init__(self, timeline: Timeline, allow_hosts: Iterable[str]) -> None:
+    def __init__(self, allow_hosts: Iterable[str]) -> None:
         self.allowed = [_host_in(entry) for entry in ([allow_hosts] if isinstance(allow_hosts, str) else allow_hosts)]
-        self._timeline = timeline
         self._resolved: set[str] = set()
         """The addresses that allowed names stand for."""
 
@@ -56,9 +55,7 @@ class Guard:
             f"{attempt}, and was refused. To allow it, name the host in the loopgrid_allow_hosts "
             f'ini setting, in @pytest.mark.loopgrid(allow_hosts=["{host}"]) or in Harness(allow_hosts=["{host}"]).'
         )
-        alarm = Alarm("unscripted", message)
-        if self._timeline.records[-1:] != [alarm]:  # clients retry
-            self._timeline.add(alarm)
+        refusals.report(message)
         raise ConnectionRefusedError(errno.ECONNREFUSED, f"pytest-loopgrid: {message}")
 
     def note(self, host: str, answer: Any) -> None:
@@ -86,6 +83,11 @@ def allowing(host: str) -> Iterator[None]:
         yield
     finally:
         allowed.remove(host)
+
+
+def allowed() -> list[str] | None:
+    """The patterns in force, or None if the network is not guarded."""
+    return _guards[-1].allowed if _guards else None
 
 
 def is_allowed(host: str) -> bool:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from pytest_loopgrid.standins.sandbox import Sandbox
     from pytest_loopgrid.standins.witness import Witness
 
+_REFUSED = pytest.StashKey[list[str]]()
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("loopgrid")
@@ -79,6 +81,17 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, object, object]:
+    """A fixture may start a worker or a server before the harness opens."""
+    if "loopgrid" not in getattr(item, "fixturenames", ()):
+        return (yield)
+    from pytest_loopgrid.isolation.children import starts
+
+    with starts.followed():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_teardown() -> Generator[None, object, object]:
     try:
         return (yield)
@@ -87,7 +100,25 @@ def pytest_runtest_teardown() -> Generator[None, object, object]:
             patching.repair()
 
 
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """What was refused between tests has no test to fail, so it fails the session."""
+    refused = session.config.stash.setdefault(_REFUSED, [])
+    if refusals := sys.modules.get("pytest_loopgrid.runtime.refusals"):
+        refused += refusals.unheard
+        refusals.unheard.clear()
+    getattr(session.config, "workeroutput", {})["loopgrid_refused"] = refused
+    if refused and session.exitstatus == pytest.ExitCode.OK:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    node.config.stash.setdefault(_REFUSED, []).extend(getattr(node, "workeroutput", {}).get("loopgrid_refused", ()))
+
+
 def pytest_terminal_summary(terminalreporter: Any) -> None:
+    for message in terminalreporter.config.stash.get(_REFUSED, ()):
+        terminalreporter.write_line(f"FAILED loopgrid: {message}", red=True)
     reports = (report for group in terminalreporter.stats.values() for report in group)
     if tallies := [report.loopgrid for report in reports if hasattr(report, "loopgrid")]:
         from pytest_loopgrid.plugin import results

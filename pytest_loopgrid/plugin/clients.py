@@ -36,8 +36,9 @@ def advice(error: str) -> str | None:
 @contextmanager
 def _built_with_dummies(package: str) -> Iterator[None]:
     with ExitStack() as stack:
-        for name, client in [*vars(sys.modules[package]).items()]:
-            if _CLIENT.fullmatch(name) and isinstance(client, type):
+        module = sys.modules[package]
+        for name in filter(_CLIENT.fullmatch, {*vars(module), *vars(module).get("__all__", ())}):
+            if isinstance(client := getattr(module, name), type):
                 method = "__new__" if "__new__" in vars(client) else "__init__"
                 stack.enter_context(patched(client, method, missing_keys_filled()(getattr(client, method))))
         yield

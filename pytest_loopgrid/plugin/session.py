@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Generator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 
 import pytest
 
 from pytest_loopgrid import isolation
+from pytest_loopgrid.isolation.children import starts
 from pytest_loopgrid.isolation.environment import missing_keys_filled
 from pytest_loopgrid.plugin import clients
 from pytest_loopgrid.runtime import deprecations
-from pytest_loopgrid.runtime.patching import once_imported
+from pytest_loopgrid.runtime.adapters import on_every_adapter
 
 _UNDO = pytest.StashKey[ExitStack]()
 _UNTIL_COLLECTED = pytest.StashKey[ExitStack]()
@@ -22,8 +23,9 @@ def isolate(config: pytest.Config) -> None:
     config.add_cleanup(undo.close)
     undo.callback(isolation.prepare(hide_keys=not recording))
     collecting = config.stash[_UNTIL_COLLECTED] = undo.enter_context(ExitStack())
+    collecting.enter_context(starts.followed())
     if not recording:
-        undo.enter_context(once_imported("crewai", _any_provider))
+        undo.enter_context(on_every_adapter(lambda adapter: adapter.keyless()))
         collecting.enter_context(clients.buildable())
     config.pluginmanager.register(sys.modules[__name__])
 
@@ -60,9 +62,3 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     has_harness = "loopgrid" in getattr(item, "fixturenames", ())
     with deprecations.hidden(), missing_keys_filled() if has_harness else isolation.real_keys():
         return (yield)
-
-
-def _any_provider() -> AbstractContextManager[None]:
-    from pytest_loopgrid.frameworks.crewai.model.providers import buildable
-
-    return buildable()

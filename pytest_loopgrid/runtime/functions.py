@@ -5,19 +5,18 @@ methods, partials, and framework tools that wrapped it long ago. Its decorators 
 """
 
 import inspect
-import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from types import CodeType, FunctionType
+from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
+from pytest_loopgrid.runtime import first_import, forwarding, gates
+from pytest_loopgrid.runtime.adapters import first_answer
 from pytest_loopgrid.runtime.patching import patched
 
 Handler = Callable[[dict[str, Any], dict[str, Any]], object]
 """Takes the arguments that were passed and the defaults that were not, by name and without `self`."""
-
-_PLACEHOLDER = "the handler"
 
 
 class Target:
@@ -40,7 +39,7 @@ class Target:
 
     def _resolved(self, target: object) -> object:
         try:
-            return pkgutil.resolve_name(target) if isinstance(target, str) else target
+            return first_import.resolve(target, _functions) if isinstance(target, str) else target
         except (AttributeError, ImportError, ValueError) as error:
             raise LookupError(f"cannot replace {self.name}: {error}") from error
 
@@ -63,13 +62,8 @@ def _functions(target: Any) -> list[object]:
         return _functions(target.func)
     if hasattr(target, "__wrapped__"):
         return _functions(target.__wrapped__)
-    owner = target if isinstance(target, type) else type(target)
-    own = [method for name in ("_run", "_arun") if _is_apps(method := getattr(owner, name, None))]  # a CrewAI tool
+    own = first_answer(lambda adapter: adapter.tool_functions(target)) or []
     return [function for method in own for function in _functions(method)] or [target]
-
-
-def _is_apps(method: object) -> bool:
-    return callable(method) and not method.__module__.startswith("crewai.")
 
 
 def _hides_names(function: FunctionType) -> bool:
@@ -83,41 +77,34 @@ def _without_self(named: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _redirected(function: FunctionType, handler: Handler) -> Iterator[None]:
-    signature, real = inspect.signature(function), function.__code__
-
-    def receive(*args: Any, **kwargs: Any) -> object:
-        passed: dict[str, Any] = {}
-        for name, value in signature.bind(*args, **kwargs).arguments.items():
-            passed |= value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-        unused = (each for each in signature.parameters.values() if each.name not in passed)
-        return handler(
-            _without_self(passed), {each.name: each.default for each in unused if each.default is not each.empty}
+    """Its copies, such as those of a reloaded module, are answered too, unless they have a handler of their own."""
+    signature, gate = inspect.signature(function), gates.install(function)
+    before = function.__code__
+    # Only `*args, **kwargs` tells a default from an argument. Frameworks build a tool's schema from `__signature__`.
+    with gate.answered_by(_Answer(signature, handler, copies=True)), patched(function, "__signature__", signature):
+        function.__code__ = forwarding.of_any_arguments(
+            before, gates.Forwarded(gate, before, _Answer(signature, handler))
         )
-
-    code = _forwarder(len(real.co_freevars), inspect.iscoroutinefunction(function))
-    constants = tuple(receive if constant == _PLACEHOLDER else constant for constant in code.co_consts)
-    # Frameworks build a tool's schema from the signature, which must stay the real one.
-    with patched(function, "__signature__", signature):
-        function.__code__ = code.replace(co_consts=constants, co_name=real.co_name)
         try:
             yield
         finally:
-            function.__code__ = real
+            function.__code__ = before
 
 
-@cache
-def _forwarder(cells: int, is_async: bool) -> CodeType:
-    """Code that passes a call on. Python only accepts it if it has as many closure cells as the code it replaces."""
-    names = ", ".join(f"cell{number}" for number in range(cells))
-    source = f"""
-def outer({names}):
-    {"async " if is_async else ""}def forward(*args, **kwargs):
-        {f"nonlocal {names}" if cells else ""}
-        handler = {_PLACEHOLDER!r}
-        return handler(*args, **kwargs)
-    return forward
-"""
-    scope: dict[str, Any] = {}
-    exec(compile(source, "<loopgrid stand-in>", "exec"), scope)
-    code: CodeType = scope["outer"](*[None] * cells).__code__
-    return code
+@dataclass(frozen=True, eq=False)
+class _Answer:
+    signature: inspect.Signature
+    handler: Handler
+    copies: bool = False
+    """A copy fills in its defaults before it passes the call on."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> object:
+        parameters = self.signature.parameters
+        passed: dict[str, Any] = {}
+        for name, value in self.signature.bind(*args, **kwargs).arguments.items():
+            if not (self.copies and value is parameters[name].default):
+                passed |= value if parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        unused = (each for each in parameters.values() if each.name not in passed)
+        return self.handler(
+            _without_self(passed), {each.name: each.default for each in unused if each.default is not each.empty}
+        )
