@@ -398,6 +398,17 @@ def test_a_sweep_shows_that_a_gate_is_set_up_once(shop):
     assert not pays(shop, shop.once)
 
 
+def test_a_gate_that_only_a_faulty_run_registers_is_not_taken_for_a_set_up(shop):
+    handles = iter([shop.ungated, shop.per_request])
+    with Harness(evidence=False) as harness:
+        harness.sandbox.replace(shop.pay, tool="refund")
+        harness.model.script(call("refund", amount=25), "Done.")
+        harness.ignore("unbound-argument", "wrong-arguments", "duplicate-effect", "unscripted")
+        harness.sweep(lambda: next(handles, shop.ungated)())
+    with pytest.raises(AuditError, match="left registered"):
+        pays(shop, shop.ungated)
+
+
 def test_a_run_that_an_earlier_runs_gate_saved_stops_the_sweep(shop):
     handles = iter([shop.per_request, shop.ungated, shop.per_request])
     with Harness(evidence=False) as harness:

@@ -42,7 +42,8 @@ class _Registration:
         self.is_apps = bool(code and is_users(code.co_filename))
         self.is_once = bool(self.imports)
         self.test = _blocks[0]
-        self.runs_outlived = 0
+        self.in_clean_run = len(_blocks) > 1 and self.test.runs == 1
+        """A sweep ends by repeating its first run, so an app that registers per request will do so again."""
         self.acted = False
 
 
@@ -56,6 +57,7 @@ class _Block:
     settled: list[object] = field(default_factory=list)
     """The callbacks that the app has looked for and found, or that have been reported."""
     misled_by: _Registration | None = None
+    runs: int = -1
 
 
 _blocks: list[_Block] = []
@@ -77,6 +79,7 @@ def scoped(timeline: Timeline) -> Iterator[None]:
             stack.enter_context(wrapped(import_module("crewai.project.crew_base"), "_register_crew_hooks", _build))
             stack.enter_context(patched(Log, "add", _noticed(Log.add)))
         _blocks.append(block := _Block(timeline))
+        _blocks[0].runs += 1
         try:
             yield
         finally:
@@ -98,11 +101,11 @@ def calling(callback: Callback) -> Iterator[list[object] | None]:
         yield deeds
     finally:
         _running.reset(token)
-        if deeds and leftover.test is _blocks[0]:
+        if deeds and leftover.test is _blocks[0] and leftover.in_clean_run:
             leftover.acted = True
         elif deeds:
             block.settled.append(callback)
-            block.timeline.add(Alarm("unscripted", _depends_on(leftover, "test")))
+            block.timeline.add(Alarm("unscripted", _depends_on(leftover, "test or run")))
 
 
 def kicking_off(crew: Any) -> None:
@@ -140,11 +143,9 @@ def _sought(hook: object) -> None:
 def _close(block: _Block) -> None:
     is_test = block is _blocks[0]
     try:
-        for each in [each for each in _kept if each.test is _blocks[0] and not each.imports]:
-            each.runs_outlived += not is_test
-            # A sweep repeats its clean run, so two runs later an app that registers per request has done so again.
-            each.is_once = is_test and each.runs_outlived > 1 and not each.is_tests
-            if is_test and not each.is_once and (each.is_tests or not each.is_apps):
+        for each in [each for each in _kept if each.test is block and not each.imports]:
+            each.is_once = each.in_clean_run and block.runs > 2 and not each.is_tests
+            if not each.is_once and (each.is_tests or not each.is_apps):
                 _remove(each)
                 _keep_or_drop(each, is_test=True)
         registered = registry.registered() if block.added else {}
