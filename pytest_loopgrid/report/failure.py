@@ -11,6 +11,7 @@ from pytest_loopgrid.report.views.run import crash_words, first_line, run_rows, 
 from pytest_loopgrid.results import Finding, Run
 from pytest_loopgrid.results.outcome import Outcome
 from pytest_loopgrid.runtime import errors
+from pytest_loopgrid.runtime.adapters import adapters
 
 _LISTED = 6
 
@@ -32,7 +33,7 @@ def failure_text(outcome: Outcome) -> str:
     parts.append(table := _table(outcome, run, faulted[:1]))
     parts.append("\n".join(_advice(outcome, run, faulted, table)))
     parts.append("\n".join(_others(faulted[1:])))
-    return "\n\n".join(filter(None, parts))
+    return _joined(parts)
 
 
 def background_text(outcome: Outcome) -> str:
@@ -41,12 +42,16 @@ def background_text(outcome: Outcome) -> str:
     findings = outcome.faulted
     parts = [_crash(each) for each in outcome.crashed[:1]]
     parts += ["\n".join(map(_headline, findings[:_LISTED])), _table(outcome, run, findings)]
-    return "\n\n".join(filter(None, parts))
+    return _joined(parts)
 
 
 def missing_words(outcome: Outcome) -> str:
     found = ", ".join(sorted({finding.code for finding in outcome.findings})) or "nothing"
     return f"expected {', '.join(outcome.missing)}, but the audit found {found}"
+
+
+def _joined(parts: list[str]) -> str:
+    return "\n\n".join(filter(None, [*parts, *(adapter.note() for adapter in adapters())]))
 
 
 def _run_of(finding: Finding, outcome: Outcome) -> Run | None:

@@ -1,7 +1,7 @@
 """The usual fix for each known cause."""
 
 from pytest_loopgrid.results import Finding
-from pytest_loopgrid.runtime import errors
+from pytest_loopgrid.runtime.adapters import first_answer
 
 _BY_CAUSE = {
     "no-decision": "Open the decision before the tool runs. For an app that keeps no evidence, mark the test "
@@ -60,14 +60,5 @@ _BY_CODE = {
 
 
 def hint(finding: Finding, swallowed: BaseException | None = None) -> str | None:
-    if swallowed and errors.catcher(swallowed) == "CrewAI":
-        in_hook = errors.passed_through(swallowed, "crewai.hooks")
-        if in_hook and finding.code in ("unauthorized-effect", "wrong-arguments"):
-            return "CrewAI runs the tool when a before-tool hook raises: catch the exception and return False."
-        if (
-            not in_hook
-            and finding.cause == "same-decision"
-            and errors.passed_through(swallowed, "crewai.tools.tool_usage")
-        ):
-            return "In ReAct mode CrewAI reruns a tool that raises: pass the provider an idempotency key."
-    return _BY_CODE.get(finding.code) or _BY_CAUSE.get(finding.cause)
+    own = first_answer(lambda adapter: adapter.hint(finding.code, finding.cause, swallowed)) if swallowed else None
+    return own or _BY_CODE.get(finding.code) or _BY_CAUSE.get(finding.cause)
