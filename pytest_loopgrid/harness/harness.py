@@ -2,45 +2,50 @@
 
 import os
 import sys
-from asyncio import AbstractEventLoop
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from asyncio import AbstractEventLoop, get_running_loop
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from types import TracebackType
 from typing import Any, Self
 
 from pytest_loopgrid.audit import Auditor, Terms
 from pytest_loopgrid.faults import Plan
-from pytest_loopgrid.harness import calling, search
-from pytest_loopgrid.harness.calling import App
+from pytest_loopgrid.harness import search
+from pytest_loopgrid.harness.limits import LimitedTimeline
 from pytest_loopgrid.harness.search import Played, Progress
 from pytest_loopgrid.isolation import isolated
 from pytest_loopgrid.report.failure import background_text, failure_text
 from pytest_loopgrid.results import AuditError, Outcome, Run, Sweep, known_codes
-from pytest_loopgrid.runtime import handovers, late_work, work
-from pytest_loopgrid.runtime.patching import once_imported, patched
+from pytest_loopgrid.runtime import adapters, calling, clock
+from pytest_loopgrid.runtime.calling import App, Caller, Ending
+from pytest_loopgrid.runtime.scheduler import Attempt
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.core import Core
+from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.standins.governance import Governance
 from pytest_loopgrid.standins.model import Model
 from pytest_loopgrid.standins.reviewer import Reviewer
 from pytest_loopgrid.standins.sandbox import Sandbox
 from pytest_loopgrid.standins.witness import Witness
-from pytest_loopgrid.timeline import Alarm, Raised, RunEnded
+from pytest_loopgrid.timeline import Alarm, Effect, Raised, RunEnded, RunStarted, Timeline, Write
 
 Raises = type[BaseException] | tuple[type[BaseException], ...] | None
 Failed = Callable[[Any], object] | None
 
+_REAL_MODELS_TIME = 600.0
+
 
 @dataclass(frozen=True)
 class _Job:
-    """An app, how to read its ending, and the loop on which its awaitables run."""
+    """An app, how to read its ending, and who calls it."""
 
     app: App
     raises: Raises
     failed: Failed
-    loop: AbstractEventLoop | None = None
+    caller: Caller
 
     def __post_init__(self) -> None:
         if not callable(self.app):
@@ -67,7 +72,7 @@ class Harness:
         name = _current_test() if name is None else name
         self.evidence = evidence
         self.core = core or Core(seed, **core_settings or {})
-        context = Context(injector=self.core.injector, seed=seed, name=name)
+        context = Context(timeline=LimitedTimeline(), injector=self.core.injector, seed=seed, name=name)
         self.timeline, self._injector, self._undo = context.timeline, context.injector, context.undo
         self.model = Model(context)
         self.sandbox = Sandbox(context)
@@ -80,6 +85,9 @@ class Harness:
         self.only_fault: str | None = None
         """Narrows every sweep to the fault with this id."""
         self.progress: Progress | None = None
+        self.time_limit = 30.0
+        """Real seconds that a run may go without calling any stand-in."""
+        self._callers: list[Caller] = []
         self._allow_hosts = allow_hosts
         self._is_open = False
         self._played_in_sweep: list[str] = []
@@ -91,16 +99,13 @@ class Harness:
         )
 
     def __enter__(self) -> Self:
-        handovers.install()
         with ExitStack() as stack:
-            stack.enter_context(work.harness_open())
+            self._work = stack.enter_context(calling.watching(self._record_error))
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
             for part in self._stand_ins:
                 stack.enter_context(part.intercepting())
-            stack.enter_context(once_imported("pytest_loopgrid.bridges.outbox", _retry_at_once))
-            stack.enter_context(late_work.recording_thread_errors(self.timeline))
             self._undo.push(stack.pop_all())
-        self._is_open, self._bystanders = True, late_work.busy_threads()
+        self._is_open = True
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -114,7 +119,9 @@ class Harness:
             self.close()
 
     def close(self) -> None:
-        """Undo everything, without an audit."""
+        """Undo everything, without an audit. A run that is still going on is stopped first."""
+        for caller in self._callers.copy():
+            caller.close()
         self._is_open = False
         self._undo.close()
         self.core.close()
@@ -123,8 +130,9 @@ class Harness:
         """Judge the whole test, as leaving the `with` block does."""
         __tracebackhide__ = True
         last = self.outcome.runs[-1] if self.outcome.runs else None
-        if not (self.timeline.records and isinstance(self.timeline.records[-1], RunEnded)):  # the test may call the app
-            calling.settle(self.timeline, self._bystanders)
+        if self._is_open and not (self.timeline.records and isinstance(self.timeline.records[-1], RunEnded)):
+            with self._caller() as caller:  # the test may have called the app itself
+                self._see_through(caller, lambda: None, with_tests_work=True)
         self._check_chain(last)
         self._check_scripts(last)
         outcome = self.outcome
@@ -152,12 +160,14 @@ class Harness:
         `raises` names an exception that must come. `failed(result)` is true for a result that reports an error.
         """
         __tracebackhide__ = True
-        return calling.outside_any_loop(partial(self._run, _Job(app, raises, failed)))
+        with self._caller() as caller:
+            return self._run(_Job(app, raises, failed, caller))
 
     async def arun(self, app: App, *, raises: Raises = None, failed: Failed = None) -> Run:
         """`run`, with the app's awaitable on the caller's own event loop."""
         __tracebackhide__ = True
-        return await calling.beside_this_loop(lambda loop: self._run(_Job(app, raises, failed, loop)))
+        with self._caller(get_running_loop()) as caller:
+            return await caller.beside_this_loop(partial(self._run, _Job(app, raises, failed, caller)))
 
     def sweep(self, app: App, *, reset: App | None = None, raises: Raises = None, failed: Failed = None) -> Sweep:
         """Run the app cleanly, then once for each thing that can go wrong, each time after `reset()`.
@@ -165,14 +175,28 @@ class Harness:
         `raises` names an exception that the clean run must raise.
         """
         __tracebackhide__ = True
-        return calling.outside_any_loop(partial(self._sweep, _Job(app, raises, failed), reset))
+        with self._caller() as caller:
+            return self._sweep(_Job(app, raises, failed, caller), reset)
 
     async def asweep(
         self, app: App, *, reset: App | None = None, raises: Raises = None, failed: Failed = None
     ) -> Sweep:
         """`sweep`, with the app's awaitables on the caller's own event loop."""
         __tracebackhide__ = True
-        return await calling.beside_this_loop(lambda loop: self._sweep(_Job(app, raises, failed, loop), reset))
+        with self._caller(get_running_loop()) as caller:
+            return await caller.beside_this_loop(partial(self._sweep, _Job(app, raises, failed, caller), reset))
+
+    @contextmanager
+    def _caller(self, loop: AbstractEventLoop | None = None) -> Iterator[Caller]:
+        __tracebackhide__ = True
+        if not self._is_open:
+            raise RuntimeError("the harness is not open, so the app would reach real systems: use `with Harness()`")
+        self._callers.append(caller := Caller(self._record_error, partial(_lacks_evidence, self.timeline), loop))
+        try:
+            yield caller
+        finally:
+            caller.close()
+            self._callers.remove(caller)
 
     def _run(self, job: _Job) -> Run:
         __tracebackhide__ = True
@@ -199,10 +223,11 @@ class Harness:
         with ExitStack() as stack:
             stack.enter_context(self.timeline.branch())
             stack.enter_context(self._injector.branch())
+            stack.enter_context(clock.branch())
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
             for part in self._stand_ins:
                 stack.enter_context(part.branch(branch))
-            if reset and (error := calling.call_app(reset, job.loop, self.timeline).error):
+            if reset and (error := self._reset(job.caller, reset)):
                 raise error
             terms, draws = self._terms(), self._injector.follow(plan)
             run = self._call(job, auditor := Auditor(self.timeline.log, lambda: terms))
@@ -215,15 +240,32 @@ class Harness:
             return Played(run, auditor, draws)
 
     def _call(self, job: _Job, auditor: Auditor) -> Run:
-        if not self._is_open:
-            raise RuntimeError("the harness is not open, so the app would reach real systems: use `with Harness()`")
+        __tracebackhide__ = True
         with self.timeline.run() as start:
-            result, error = calling.call_app(job.app, job.loop, self.timeline)
-            failed = error is not None or bool(job.failed and job.failed(result))
+            (result, error), stuck = self._see_through(job.caller, job.app)
+            failed = error is not None or bool(not stuck and job.failed and job.failed(result))
             run = Run(result, error, failed, start, auditor, self.core.inspector)
             self._check_chain(run)
             self.timeline.add(RunEnded(start, failed, error))
         return run
+
+    def _reset(self, caller: Caller, reset: App) -> BaseException | None:
+        ending, stuck = self._see_through(caller, reset)
+        return AuditError(f"`reset` did not end: {stuck}") if stuck else ending.error
+
+    def _see_through(self, caller: Caller, app: App, *, with_tests_work: bool = False) -> tuple[Ending, str | None]:
+        """How the app ended, and why it was stopped if it was stuck."""
+        __tracebackhide__ = True
+        limit = max(self.time_limit, _REAL_MODELS_TIME) if self.model.recorder else self.time_limit
+        ending = caller.call(app, attempt := Attempt(self._work, limit, with_tests_work=with_tests_work))
+        if attempt.stuck:
+            self.timeline.add(Alarm("stuck", f"{attempt.stuck}, so it was stopped"))
+        else:
+            adapters.flush()
+        return ending, attempt.stuck
+
+    def _record_error(self, error: BaseException) -> None:
+        self.timeline.add(Raised(error))
 
     def _terms(self) -> Terms:
         return Terms(self.evidence, self.reviewer.configured)
@@ -254,11 +296,12 @@ def _current_test() -> str:
     return os.environ.get("PYTEST_CURRENT_TEST", "") if "pytest_loopgrid.plugin" in sys.modules else ""
 
 
-def _retry_at_once() -> AbstractContextManager[None]:
-    """Our bridges pause between tries, which under injected faults would only waste time."""
-    from pytest_loopgrid.bridges import outbox
-
-    return patched(outbox, "RETRY_PAUSES", (0,) * len(outbox.RETRY_PAUSES))
+def _lacks_evidence(timeline: Timeline) -> bool:
+    """Whether the latest run has paid more often than it has tried to record that."""
+    records = [*takewhile(lambda record: not isinstance(record, RunStarted), reversed(timeline.records))]
+    writes = [record.event_type for record in records if isinstance(record, Write)]
+    paid = sum(isinstance(record, Effect) and record.status == "paid" for record in records)
+    return bool(writes) and paid > sum(map(writes.count, EXECUTIONS))
 
 
 def _check_raised(run: Run, raises: Raises) -> None:

@@ -5,6 +5,7 @@ from asyncio import Task
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 from weakref import WeakSet
 
 
@@ -13,12 +14,12 @@ class Stopped(BaseException):
 
 
 class Work:
-    """All the threads, pool jobs, tasks and callbacks that one harness or one run set going."""
+    """All the threads, pool jobs, tasks and callbacks that one harness, or one run within it, set going."""
 
-    def __init__(self, parent: "Work | None" = None) -> None:
+    def __init__(self, parent: "Work | None" = None, *, ended: bool = False) -> None:
         self.parent = parent
-        self.tasks: WeakSet[Task[object]] = WeakSet()
-        self.ended = False
+        self.tasks: set[Task[Any]] = set()
+        self.ended = ended
         self.stopped = False
 
     @property
@@ -26,14 +27,21 @@ class Work:
         """Whether this is a run in progress."""
         return self.parent is not None and not self.ended
 
+    def add_task(self, task: Task[Any]) -> None:
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
 
 OUTSIDE = Work()
 """What a test starts while no harness is open. It may call the real functions."""
+_UNKNOWN = Work(ended=True)
 
-owner: ContextVar[Work | None] = ContextVar("loopgrid_work", default=None)
+_in_context: ContextVar[Work | None] = ContextVar("loopgrid_work", default=None)
+_in_thread = threading.local()
+"""For a job that runs in a context copied from somewhere that had no owner."""
 _open: list[Work] = []
 _tests_threads: WeakSet[threading.Thread] = WeakSet([threading.main_thread()])
-_witnesses: WeakSet[threading.Thread] = WeakSet()
+_bystanders: WeakSet[threading.Thread] = WeakSet()
 """Threads that were alive while a harness was open, and so may hold work that we did not see them get."""
 
 
@@ -44,25 +52,44 @@ def harness_open() -> Iterator[Work]:
     try:
         yield work
     finally:
-        _witnesses.update(threading.enumerate())
+        _bystanders.update(threading.enumerate())
         work.ended = True
         _open.remove(work)
 
 
+def owner() -> Work | None:
+    """None for the test itself, and for a thread that we saw neither start nor get a job."""
+    return _in_context.get() or getattr(_in_thread, "work", None)
+
+
 def current() -> Work:
     """The work to which anything started from here belongs."""
-    work = owner.get()
-    if work and work is not OUTSIDE:
+    if (work := owner()) and work is not OUTSIDE:
         return work
     return _open[-1] if _open else _UNKNOWN if outlived() else OUTSIDE
 
 
+def adopt(work: Work, *, whole_thread: bool = True) -> None:
+    """From here on, this thread or task does `work`."""
+    _in_context.set(work)
+    if whole_thread:
+        _in_thread.work = work
+
+
+@contextmanager
+def doing(work: Work) -> Iterator[None]:
+    token = _in_context.set(work)
+    try:
+        yield
+    finally:
+        _in_context.reset(token)
+
+
 def outlived() -> bool:
     """Whether the calling code is left over from a harness that has closed, or from a run that was stopped."""
-    work = owner.get()
-    if work is None:
-        return not is_tests_thread() and threading.current_thread() in _witnesses
-    return work.stopped or (work.parent or work).ended
+    if work := owner():
+        return work.stopped or (work.parent or work).ended
+    return not is_tests_thread() and threading.current_thread() in _bystanders
 
 
 def is_tests_thread() -> bool:
@@ -71,9 +98,5 @@ def is_tests_thread() -> bool:
 
 def checkpoint() -> None:
     """Let no code of a stopped run go further."""
-    if (work := owner.get()) and work.stopped:
+    if (work := owner()) and work.stopped:
         raise Stopped
-
-
-_UNKNOWN = Work()
-_UNKNOWN.ended = True

@@ -1,9 +1,7 @@
 """No test passes for the wrong reason."""
 
 import asyncio
-import gc
 import queue
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +11,6 @@ import desk
 import pytest
 
 from pytest_loopgrid import AuditError, Harness, call, model_error
-from pytest_loopgrid.runtime import late_work
 
 REFUND = call("refund", order="A1", amount=25)
 
@@ -233,18 +230,9 @@ def test_a_worker_from_before_the_run_is_waited_for_only_while_it_has_work(harne
     jobs = queue.Queue()
     worker = threading.Thread(target=lambda: [job() for job in iter(jobs.get, None)])
     worker.start()
-    while worker in late_work.busy_threads():
-        time.sleep(0.001)
     runs = [harness.run(lambda: jobs.put(pay_late)) for _ in range(2)]
     jobs.put(None)
     assert [run.effects for run in runs] == [[REFUND], [REFUND]]
-
-
-def test_a_thread_that_outlasts_our_patience_is_a_finding(harness, monkeypatch):
-    monkeypatch.setattr(late_work, "PATIENCE", 0.01)
-    with (lock := threading.Lock()):
-        run = harness.run(threading.Thread(target=lock.acquire, name="payer").start)
-    assert "'payer' was still at work" in run.findings[0].message
 
 
 async def refund_slowly(order):
@@ -279,13 +267,6 @@ def test_an_error_result_counts_as_raising(harness):
         harness.audit()
 
 
-def test_a_timer_that_may_yet_pay_is_a_finding(harness, monkeypatch):
-    monkeypatch.setattr(late_work, "PATIENCE", 0.05)
-    run = harness.run((timer := threading.Timer(60, desk.pay, ["A1", 25])).start)
-    timer.cancel()
-    assert [finding.code for finding in run.findings] == ["unscripted"]
-
-
 def test_an_outbox_that_is_polled_gets_time_to_empty(harness):
     outbox, stop = [], threading.Event()
 
@@ -313,23 +294,6 @@ def test_a_slip_in_the_background_fails_the_test(harness, app):
     harness.run(app)
     with pytest.raises(AuditError, match="AttributeError"):
         harness.audit()
-
-
-def test_a_daemon_timer_is_cancelled_so_that_it_never_reaches_the_real_function(harness, monkeypatch):
-    monkeypatch.setattr(late_work, "BACKGROUND_PATIENCE", 0.05)
-    timer = threading.Timer(30, desk.pay, ["A1", 25])
-    timer.daemon = True
-    assert [finding.code for finding in harness.run(timer.start).findings] == ["unscripted"]
-    assert timer.finished.is_set()
-
-
-def test_no_garbage_is_collected_while_threads_are_listed(monkeypatch):
-    """On Python 3.11 that can deadlock."""
-    real, collecting = sys._current_frames, []
-    monkeypatch.setattr(sys, "_current_frames", lambda: collecting.append(gc.isenabled()) or real())
-    late_work.busy_threads()
-    assert collecting == [False]
-    assert gc.isenabled()
 
 
 def test_late_work_of_an_app_that_the_test_called_itself_is_audited(harness):
@@ -361,16 +325,3 @@ def test_a_call_that_an_earlier_run_paid_does_not_make_a_crash_a_block(harness):
     harness.run(lambda: desk.ask_model(harness) and desk.pay("A1", 25))
     with pytest.raises(AuditError, match="never asked for it, and the app raised KeyError"):
         harness.run(lambda: throw(KeyError())).assert_blocked("refund")
-
-
-def test_a_thread_that_never_ended_in_one_test_is_waited_for_in_the_next(harness, monkeypatch):
-    def work(job):
-        job()
-
-    def start(job):
-        threading.Thread(target=work, args=[job], daemon=True).start()
-
-    with monkeypatch.context() as impatient, (lock := threading.Lock()), Harness() as earlier:
-        impatient.setattr(late_work, "BACKGROUND_PATIENCE", 0.01)
-        earlier.run(partial(start, lock.acquire))
-    assert harness.run(partial(start, pay_late)).effects == [REFUND]

@@ -1,0 +1,69 @@
+"""Two things that `threading` cannot do: tell what a thread is blocked on, and interrupt it."""
+
+import ctypes
+import os
+import platform
+import signal
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pytest_loopgrid.runtime import work
+
+Activity = Literal["computing", "io", "lock"]
+
+_TASKS = Path("/proc/self/task")
+_FUTEX = {"x86_64": "202", "aarch64": "98"}.get(platform.machine())
+_SIGNAL = getattr(signal, "SIGURG", None)  # which nothing minds receiving
+
+
+class Probe:
+    """Asks Linux about one thread. Elsewhere every thread seems to do I/O, for which time is never skipped."""
+
+    def __init__(self, thread: threading.Thread) -> None:
+        self._thread = thread
+        self._last: tuple[str, str] | None = None
+        self.saw_lock = False
+
+    def look(self) -> Activity:
+        activity = self._look()
+        self.saw_lock = activity == "lock"
+        return activity
+
+    def _look(self) -> Activity:
+        """It takes two looks that agree, since a thread that waits for the GIL is blocked too, for a moment."""
+        if self._thread.native_id is None:
+            return "computing"
+        folder = _TASKS / str(self._thread.native_id)
+        try:
+            call, used = (folder / "syscall").read_text(), (folder / "schedstat").read_text()
+        except OSError:
+            return "io"
+        last, self._last = self._last, (call, used)
+        if last != self._last or call.startswith("running"):
+            return "computing"
+        number, *arguments = call.split()
+        return "lock" if number == _FUTEX and arguments[3] == "0x0" else "io"
+
+
+def is_another_running() -> bool:
+    """A lock may be waiting on a thread that we know nothing of, such as one of a C extension."""
+    for task in os.listdir(_TASKS):
+        with suppress(OSError):
+            if int(task) != threading.get_native_id() and (_TASKS / task / "syscall").read_text() == "running\n":
+                return True
+    return False
+
+
+def prepare_to_interrupt() -> None:
+    if _SIGNAL and threading.current_thread() is threading.main_thread() and not signal.getsignal(_SIGNAL):
+        signal.signal(_SIGNAL, lambda *_: work.checkpoint())
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Raise `Stopped` in a thread. Only a signal reaches into a blocking call, and only on the main thread."""
+    if thread is threading.main_thread() and _SIGNAL and signal.getsignal(_SIGNAL):
+        signal.pthread_kill(thread.ident or 0, _SIGNAL)
+    else:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(work.Stopped))

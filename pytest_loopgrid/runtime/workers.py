@@ -1,0 +1,92 @@
+"""The threads that do the app's work, and whether any of them can get further."""
+
+import asyncio
+import select
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_loopgrid.runtime import clock
+from pytest_loopgrid.runtime.threads import Activity, Probe
+from pytest_loopgrid.runtime.work import Work
+
+Role = Literal["caller", "thread", "job", "loop"]
+"""A worker calls the app, is a thread of the app's, runs one job of a pool, or runs somebody else's event loop."""
+
+
+class Wait:
+    """One blocking call. Whoever ends it marks the thread as busy in the same step, so that no gap shows."""
+
+    def __init__(self, *, is_timed: bool) -> None:
+        self.is_timed = is_timed
+        self.is_over = self.timed_out = self.interrupted = False
+        self.gate = threading.Lock()
+        self.gate.acquire()
+
+    def release(self) -> None:
+        """Named as a lock's, so that a `Condition` can call it."""
+        if not self.is_over:
+            self.is_over = True
+            try:
+                self.gate.release()
+            except RuntimeError:  # two threads ended it at once
+                return
+
+    def time_out(self) -> None:
+        self.timed_out = not self.is_over
+        self.release()
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self.release()
+
+
+@dataclass(slots=True)
+class Select:
+    """A thread's wait for its files. `has_peer` holds if one is a connection or a pipe, over which a reply may come."""
+
+    files: list[tuple[int, int]]
+    has_peer: bool
+    is_timed: bool
+    loop: asyncio.AbstractEventLoop | None
+
+    @property
+    def is_over(self) -> bool:
+        poll = select.poll()
+        for file, events in self.files:
+            poll.register(file, events)
+        return bool(poll.poll(0))
+
+
+@dataclass(eq=False)
+class Worker:
+    thread: threading.Thread
+    work: Work
+    role: Role
+    wait: Wait | Select | None = None
+    has_waited: bool = False
+    is_dormant: bool = False
+    """It outlasted our patience in a call that we cannot see into, and counts as waiting until it returns."""
+    joiners: list[Wait] = field(default_factory=list)
+    born: float = field(default_factory=clock.real)
+
+    def __post_init__(self) -> None:
+        self.probe = Probe(self.thread)
+
+    @property
+    def is_service(self) -> bool:
+        """Whether it may be meant to live on, as a queue's reader is."""
+        return self.role in ("thread", "loop")
+
+    def activity(self, runs: Iterable[Work], unseen: Callable[["Worker"], Activity]) -> Activity | None:
+        """None if it is waiting for the rest of the app, or for the clock."""
+        wait = self.wait
+        if wait is None:
+            return None if self.is_dormant else unseen(self)
+        if wait.is_over or self.wait is not wait:
+            return "computing"
+        if isinstance(wait, Wait) or not wait.has_peer or self.is_dormant:
+            return None
+        tasks = (task for run in runs for task in run.tasks.copy())
+        return "io" if wait.loop is None or any(task.get_loop() is wait.loop for task in tasks) else None
