@@ -56,4 +56,4 @@ def _tried(record: Record) -> Hashable:
         return None if record.stored else (record.event_type, record.decision_id)
     if isinstance(record, Effect):
         return None if record.status == "paid" else repr(record)
-    return type(record)
+    return type(record).__name__

@@ -218,17 +218,17 @@ async def _await(awaitable: Awaitable[Any], attempt: Attempt) -> Ending:
 
 async def _settled(attempt: Attempt) -> None:
     loop = asyncio.get_running_loop()
-    done = loop.create_future()
+    done = asyncio.Event()
 
     def wake() -> None:
         with suppress(RuntimeError):  # the loop is closed
-            loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None))
+            loop.call_soon_threadsafe(done.set)
 
     attempt.tasks.discard(asyncio.current_task())
     attempt.on_stopped.append(wake)
     work.checkpoint()
     scheduler.when_settled(attempt, wake)
-    await done
+    await done.wait()
 
 
 def _settle(attempt: Attempt) -> None:
@@ -244,11 +244,7 @@ def _settle(attempt: Attempt) -> None:
 
 def _let_unwind(attempt: Attempt) -> None:
     deadline = clock.real() + _TIME_TO_UNWIND
-    while clock.real() < deadline:
-        with scheduler.lock:
-            workers = [each for each in scheduler.workers_of(attempt) if each.role != "loop"]
-            if all(each.probe.saw_lock if each.wait is None else not each.wait.is_over for each in workers):
-                break
+    while clock.real() < deadline and not scheduler.has_unwound(attempt):
         clock.real_sleep(0.001)
 
 

@@ -40,6 +40,10 @@ class Attempt(Work):
         self.progressed = self.interrupted = clock.real()
 
 
+def _if_still_locked(worker: Worker) -> Activity:
+    return worker.probe.look() if worker.probe.saw_lock else "computing"
+
+
 class Scheduler:
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -146,10 +150,13 @@ class Scheduler:
         with self.lock:
             attempt.ended = True
             attempt.on_stopped.clear()
+            for worker in self.workers_of(attempt) if attempt.stopped else ():
+                worker.is_dormant = worker.role != "loop"
             self.attempts.remove(attempt)
             self.handovers.pop(attempt, None)
             if self.attempts:
-                return self.advance()
+                self.advance()
+                return
             clock.hide()
             clock.set_back(self._skipped_at_news)  # the days through which heartbeats were watched
             self.timers.rouse()
@@ -170,16 +177,25 @@ class Scheduler:
             for then in attempt.on_stopped:
                 then()
 
+    def has_unwound(self, attempt: Attempt) -> bool:
+        """Whether all of a stopped attempt's work has ended, or is blocked where nothing can reach it."""
+        with self.lock:
+            workers = (each for each in self.workers_of(attempt) if each.role != "loop")
+            if any(each.activity([], _if_still_locked) not in (None, "lock") for each in workers):
+                return False
+            loops = {task.get_loop() for task in attempt.tasks.copy()} - {asyncio._get_running_loop()}
+            return not any(loop.is_running() for loop in loops)
+
     def workers_of(self, work: Work) -> list[Worker]:
         return [worker for worker in self.workers.values() if worker.work is work]
 
-    def all_waiting(self, unseen: Callable[[Worker], Activity] = lambda _: "computing") -> bool:
+    def all_waiting(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
         """Whether no thread or task of the app can get further. `unseen` judges those outside any wait we know."""
         if any(is_due() for is_due in [*self.handovers.values()]):
             return False
         return all(worker.activity(self.attempts, unseen) in (None, "lock") for worker in [*self.workers.values()])
 
-    def advance(self, unseen: Callable[[Worker], Activity] = lambda _: "computing") -> bool:
+    def advance(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
         """Take one step if all are waiting. Call it with the lock held."""
         self.changes += 1
         if not self.attempts or not self.all_waiting(unseen):
@@ -282,8 +298,9 @@ class Scheduler:
         if attempt.stopped:
             if now - attempt.interrupted > _BETWEEN_INTERRUPTS:
                 attempt.interrupted = now
-                for worker in self.workers_of(attempt):
-                    if worker.wait is None or worker.role == "caller":
+                for worker in self.workers.values():
+                    is_shared = worker.role == "loop" and worker.thread is threading.main_thread()
+                    if is_shared or (worker.work is attempt and (worker.wait is None or worker.role == "caller")):
                         threads.interrupt(worker.thread)
         elif now - attempt.progressed > attempt.time_limit:
             busy = ", ".join(repr(worker.thread.name) for worker, activity in activities.items() if activity)
