@@ -117,7 +117,9 @@ class Caller:
             self._finished = finished = thread.submit(partial(copy_context().run, calls))
         result = asyncio.wrap_future(finished)
         try:
-            return await asyncio.shield(result)
+            while not result.done():  # a notebook's kernel acts on Stop only once its loop wakes
+                await asyncio.wait([result], timeout=0.1)
+            return result.result()
         except asyncio.CancelledError:
             self._cancel()
             result.add_done_callback(lambda done: done.cancelled() or done.exception())

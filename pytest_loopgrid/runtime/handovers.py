@@ -38,7 +38,9 @@ def unwatched() -> Iterator[None]:
 
 
 def _start(real: Real, thread: Any) -> None:
-    if getattr(_starting, "unwatched", False) or thread.ident is not None or thread.name.startswith("pytest_timeout"):
+    if getattr(_starting, "unwatched", False) or thread.name.startswith("pytest_timeout"):
+        scheduler.strangers.ignored.add(thread)
+    if thread in scheduler.strangers.ignored or thread.ident is not None:
         real(thread)
         return
     work.checkpoint()

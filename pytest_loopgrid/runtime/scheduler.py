@@ -11,7 +11,7 @@ from pytest_loopgrid.runtime import clock, threads
 from pytest_loopgrid.runtime.threads import Activity
 from pytest_loopgrid.runtime.timers import Timer, Timers
 from pytest_loopgrid.runtime.work import Stopped, Work, checkpoint, current
-from pytest_loopgrid.runtime.workers import Role, Select, Wait, Worker
+from pytest_loopgrid.runtime.workers import Role, Select, Strangers, Wait, Worker
 
 PATIENCE = 5.0
 """Real seconds after which silent I/O in the background counts as idle, and a run in which all wait as deadlocked."""
@@ -20,6 +20,8 @@ _GRACE = 1.0
 _IDLE_WAKES = 400
 """A loop that wakes this often with no news is a heartbeat. Its last wakes come ever later, to pass any deadline."""
 _LATE_WAKES, _WAKES_IN_LATER_RUNS, _WAKES_BESIDE_THE_APP = 10, 3, 20_000
+_MOMENT = 0.02
+"""Real seconds that strangers get to end a wait, where we cannot see whether they are busy."""
 _TICK, _LONGEST_TICK, _BETWEEN_INTERRUPTS = 0.001, 0.05, 0.2
 
 
@@ -51,6 +53,7 @@ class Scheduler:
         self.workers: dict[int | None, Worker] = {}
         self.handovers: dict[object, Callable[[], bool]] = {}
         """Work on its way to a thread, and for each whether a thread is free to take it."""
+        self.strangers = Strangers()
         self.timers = Timers()
         self.changes = 0
         self._news_at = self._moved_at = clock.real()
@@ -200,7 +203,11 @@ class Scheduler:
         self.changes += 1
         if not self.attempts or not self.all_waiting(unseen):
             return False
-        first = self.timers.first(self._is_idle)
+        first, strangers = self.timers.first(self._is_idle), self.strangers.among(self.workers)
+        if strangers:
+            if any(self.strangers.is_busy(each, _GRACE) for each in strangers) or not self.all_waiting(unseen):
+                return False
+            first = self.timers.first(self._is_idle)
         for attempt in self.attempts:
             if (then := attempt.on_settled) and not self._has_put_off(attempt):
                 attempt.on_settled = None
@@ -212,6 +219,11 @@ class Scheduler:
             self.timers.rouse()
             first = self.timers.first(self._is_idle)
         if not first:
+            return False
+        is_fresh = (
+            not self.timers.wakes(first) and clock.real() + clock.ever_skipped < first.due - first.delay + _MOMENT
+        )
+        if strangers and is_fresh and not threads.CAN_PROBE:
             return False
         late = self.timers.wakes(first) - _IDLE_WAKES + _LATE_WAKES
         self.timers.skip_to_first(5.0**late if late > 0 and not self._is_app_waiting() else 0.0)

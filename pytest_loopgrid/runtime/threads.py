@@ -5,6 +5,7 @@ import os
 import platform
 import signal
 import threading
+import weakref
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -13,7 +14,8 @@ from pytest_loopgrid.runtime import work
 
 Activity = Literal["computing", "io", "lock"]
 
-_TASKS = Path("/proc/self/task")
+CAN_PROBE = Path("/proc/self/syscall").exists() and Path("/proc/self/schedstat").exists()
+_TASKS = "/proc/self/task"
 _FUTEX = {"x86_64": "202", "aarch64": "98"}.get(platform.machine())
 _SIGNAL = getattr(signal, "SIGURG", None)  # which nothing minds receiving
 
@@ -22,7 +24,7 @@ class Probe:
     """Asks Linux about one thread. Elsewhere every thread seems to do I/O, for which time is never skipped."""
 
     def __init__(self, thread: threading.Thread) -> None:
-        self._thread = thread
+        self._thread = weakref.proxy(thread)
         self._last: tuple[str, str] | None = None
         self.saw_lock = False
 
@@ -35,9 +37,8 @@ class Probe:
         """It takes two looks that agree, since a thread that waits for the GIL is blocked too, for a moment."""
         if self._thread.native_id is None:
             return "computing"
-        folder = _TASKS / str(self._thread.native_id)
         try:
-            call, used = (folder / "syscall").read_text(), (folder / "schedstat").read_text()
+            call, used = _read(self._thread.native_id, "syscall"), _read(self._thread.native_id, "schedstat")
         except OSError:
             return "io"
         last, self._last = self._last, (call, used)
@@ -51,9 +52,14 @@ def is_another_running() -> bool:
     """A lock may be waiting on a thread that we know nothing of, such as one of a C extension."""
     for task in os.listdir(_TASKS):
         with suppress(OSError):
-            if int(task) != threading.get_native_id() and (_TASKS / task / "syscall").read_text() == "running\n":
+            if int(task) != threading.get_native_id() and _read(int(task), "syscall").startswith("running"):
                 return True
     return False
+
+
+def _read(thread: int, fact: str) -> str:
+    with open(f"{_TASKS}/{thread}/{fact}", "rb", buffering=0) as file:
+        return file.read(256).decode()
 
 
 def prepare_to_interrupt() -> None:

@@ -56,7 +56,7 @@ def _poller() -> Worker | None:
 
 
 def may_poll(thread: threading.Thread) -> bool:
-    is_known = thread.ident in scheduler.workers or thread in looked_at or thread.name == "loopgrid-run"
+    is_known = thread.ident in scheduler.workers or thread in looked_at or thread in scheduler.strangers.ignored
     return thread.daemon and not is_known
 
 

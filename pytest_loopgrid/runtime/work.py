@@ -92,8 +92,8 @@ def outlived() -> bool:
     return not is_tests_thread() and threading.current_thread() in _bystanders
 
 
-def is_tests_thread() -> bool:
-    return threading.current_thread() in _tests_threads
+def is_tests_thread(thread: threading.Thread | None = None) -> bool:
+    return (thread or threading.current_thread()) in _tests_threads
 
 
 def checkpoint() -> None:

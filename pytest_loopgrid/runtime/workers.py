@@ -3,13 +3,14 @@
 import asyncio
 import select
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
+from weakref import WeakKeyDictionary, WeakSet
 
 from pytest_loopgrid.runtime import clock
 from pytest_loopgrid.runtime.threads import Activity, Probe
-from pytest_loopgrid.runtime.work import Work
+from pytest_loopgrid.runtime.work import Work, is_tests_thread
 
 Role = Literal["caller", "thread", "job", "loop"]
 """A worker calls the app, is a thread of the app's, runs one job of a pool, or runs somebody else's event loop."""
@@ -90,3 +91,24 @@ class Worker:
             return None
         tasks = (task for run in runs for task in run.tasks.copy())
         return "io" if wait.loop is None or any(task.get_loop() is wait.loop for task in tasks) else None
+
+
+class Strangers:
+    """Threads that we saw neither start nor get a job. The app may still wait for one, as `print` does in Jupyter."""
+
+    def __init__(self) -> None:
+        self.ignored: WeakSet[threading.Thread] = WeakSet()
+        self._probes: WeakKeyDictionary[threading.Thread, Probe] = WeakKeyDictionary()
+        self._busy_since: WeakKeyDictionary[threading.Thread, float] = WeakKeyDictionary()
+
+    def among(self, workers: Container[int | None]) -> list[threading.Thread]:
+        others = (each for each in threading.enumerate() if each.ident not in workers)
+        return [each for each in others if each not in self.ignored and not is_tests_thread(each)]
+
+    def is_busy(self, thread: threading.Thread, patience: float) -> bool:
+        """One that has computed for longer than `patience` is taken to have business of its own."""
+        probe = self._probes.get(thread) or self._probes.setdefault(thread, Probe(thread))
+        if probe.look() != "computing" or probe.look() != "computing":
+            self._busy_since.pop(thread, None)
+            return False
+        return clock.real() - self._busy_since.setdefault(thread, clock.real()) < patience

@@ -16,7 +16,7 @@ import desk
 import freezegun
 import pytest
 
-from pytest_loopgrid import call
+from pytest_loopgrid import Harness, call
 
 REFUND = call("refund", order="A1", amount=25)
 HOUR = 3600
@@ -244,6 +244,14 @@ def test_no_timeout_fires_while_a_reply_is_on_its_way(harness):
     near, far = socket.socketpair()
     with far, subprocess.Popen(CHILD, stdout=far):
         assert harness.run(app).result == b"done"
+
+
+@on_linux
+def test_no_timeout_fires_while_a_thread_that_we_never_met_is_at_work():
+    jobs, done = queue.SimpleQueue(), threading.Event()
+    in_background(lambda: jobs.get()() and done.set())
+    with Harness() as harness:
+        assert harness.run(lambda: jobs.put(compute) or done.wait(20)).result is True
 
 
 def test_a_timeout_still_fires_on_a_peer_that_never_answers(harness):

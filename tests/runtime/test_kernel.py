@@ -24,7 +24,7 @@ SET_UP = """
             open("ready", "w").close()
             began = time.time()
             try:
-                while time.time() < began + 20:
+                while time.time() < began + 60:
                     pass
             finally:
                 calls.append("unwound")

@@ -150,7 +150,7 @@ def test_an_interrupt_stops_the_app_and_then_closes_the_harness(method, under_a_
         raise error("as Ctrl-C or pytest-timeout does")
 
     def test():
-        with pytest.raises(error), Harness() as harness:
+        with pytest.raises(error), Harness() as harness:  # noqa: PT012
             harness.sandbox.replace(really_pay, tool="refund")
             getattr(harness, method)((lambda: as_a_task(app)) if is_async else app)
 
