@@ -262,6 +262,15 @@ def test_a_pool_that_is_older_than_the_test(payments, method):
         Path("PAID").unlink()
 
 
+def test_a_pool_that_a_test_started_still_serves_other_tests(payments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        with closing(Harness().__enter__()) as harness:
+            harness.sandbox.replace(payments.pay)
+            assert isinstance(executor.submit(payments.pay, "A1").exception(), ContainmentError)
+        assert executor.submit(payments.pay, "A1").result() == "real"
+    Path("PAID").unlink()
+
+
 def test_a_child_that_is_older_than_replace(payments, harness):
     command = [sys.executable, "-uc", "from payments import pay; print(); pay(input())"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:

@@ -37,6 +37,16 @@ def run_job(text: str, job: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         gates.refused_here.intersection_update(before)
 
 
+def run_on_purpose(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A job from a test without a harness, in a worker that has been told what earlier tests replaced."""
+    before = {*gates.refused_here}
+    gates.refused_here.clear()
+    try:
+        return job(*args, **kwargs)
+    finally:
+        gates.refused_here.update(before)
+
+
 def gate_the_main_script(event: str, arguments: tuple[Any, ...]) -> None:
     """An audit hook, since Python runs a script without any loader. It cannot change the code, but can run its own."""
     if event == "exec" and isinstance(code := arguments[0], CodeType) and (gated := gates.gated(code)) is not code:

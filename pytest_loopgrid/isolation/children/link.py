@@ -57,6 +57,10 @@ def orders() -> Orders | None:
     return Orders(inherited[-1].address if inherited and not harnesses else _address(os.getpid()), functions, hosts)
 
 
+def has_children() -> bool:
+    return bool(_followers)
+
+
 def update_children() -> None:
     """A child may be older than a call of `replace`."""
     with _lock:

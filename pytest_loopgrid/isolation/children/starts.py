@@ -24,6 +24,7 @@ from pytest_loopgrid.runtime import gates, refusals
 from pytest_loopgrid.runtime.patching import once_imported, patched
 
 _POPEN = inspect.signature(Popen.__init__)
+_POOL_METHODS = ["apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered"]
 _forking = local()
 
 
@@ -75,8 +76,8 @@ def _install() -> None:
     _wrap(os, ["posix_spawn", "posix_spawnp"], _spawn)
     _wrap(spawn, ["get_preparation_data"], lambda real, orders, name: real(name) | {"loopgrid": _Joining(orders)})
     _wrap(sys.modules.get("_posixsubprocess"), ["fork_exec"], _fork_exec)
-    _wrap(ProcessPoolExecutor, ["submit"], _submit)
-    _wrap(pool.Pool, ["apply_async", "map", "map_async", "starmap", "starmap_async", "imap", "imap_unordered"], _apply)
+    _wrap(ProcessPoolExecutor, ["submit"], _submit, for_anyone=True)
+    _wrap(pool.Pool, _POOL_METHODS, _apply, for_anyone=True)
 
 
 @cache
@@ -86,25 +87,25 @@ def _register() -> None:
         os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
-def _wrap(owner: object, names: list[str], change: Callable[..., Any]) -> None:
+def _wrap(owner: object, names: list[str], change: Callable[..., Any], for_anyone: bool = False) -> None:
     """A test's mock is left alone. What it hides is wrapped when the next harness opens."""
     for name in names:
         real: Any = getattr(owner, name, None)
         if hasattr(real, "passes_orders") or not isinstance(real, FunctionType | BuiltinFunctionType):
             continue
-        if str(real.__module__).partition(".")[0] in sys.stdlib_module_names:
-            setattr(owner, name, wrapper := _with_orders(real, change))
+        if owner is not os or real.__module__ in sys.stdlib_module_names:
+            setattr(owner, name, wrapper := _with_orders(real, change, for_anyone))
             for module in [*sys.modules.values()] if owner is os else ():  # `from os import system`
                 if type(module) is ModuleType and vars(module).get(name) is real:
                     setattr(module, name, wrapper)
 
 
-def _with_orders(real: Callable[..., Any], change: Callable[..., Any]) -> Callable[..., Any]:
+def _with_orders(real: Callable[..., Any], change: Callable[..., Any], for_anyone: bool = False) -> Callable[..., Any]:
     @wraps(real)
     def start(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         orders = link.orders()
-        return change(real, orders, *args, **kwargs) if orders else real(*args, **kwargs)
+        return change(real, orders, *args, **kwargs) if orders or for_anyone else real(*args, **kwargs)
 
     vars(start)["passes_orders"] = True
     return start
@@ -152,13 +153,19 @@ def _fork_exec(real: Any, orders: Orders, *args: Any) -> Any:
     return real(*args[:5], given, *args[6:])
 
 
-def _submit(real: Any, orders: Orders, executor: Any, job: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return real(executor, partial(_run_job, str(orders), job), *args, **kwargs)
+def _submit(real: Any, orders: Orders | None, executor: Any, job: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return real(executor, _job(job, orders), *args, **kwargs)
 
 
-def _apply(real: Any, orders: Orders, workers: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
-    job = func if isinstance(workers, pool.ThreadPool) else partial(_run_job, str(orders), func)
+def _apply(real: Any, orders: Orders | None, workers: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
+    job = func if isinstance(workers, pool.ThreadPool) else _job(func, orders)
     return real(workers, job, *args, **kwargs)
+
+
+def _job(job: Any, orders: Orders | None) -> Any:
+    if orders:
+        return partial(_run_job, str(orders), job)
+    return partial(child.run_on_purpose, job) if link.has_children() else job
 
 
 class _Joining:
