@@ -17,7 +17,7 @@ PATIENCE = 5.0
 """Real seconds after which silent I/O in the background counts as idle, and a run in which all wait as deadlocked."""
 _GRACE = 1.0
 """Real seconds by which computing may hold up a deadline, so that a loaded machine fires no timeout."""
-_IDLE_WAKES = 400
+_IDLE_WAKES = 1000
 """A loop that wakes this often with no news is a heartbeat. Its last wakes come ever later, to pass any deadline."""
 _LATE_WAKES, _WAKES_IN_LATER_RUNS, _WAKES_BESIDE_THE_APP = 10, 3, 20_000
 _MOMENT = 0.02
