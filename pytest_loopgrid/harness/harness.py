@@ -16,7 +16,7 @@ from pytest_loopgrid.faults import Plan
 from pytest_loopgrid.harness import search
 from pytest_loopgrid.harness.limits import LimitedTimeline
 from pytest_loopgrid.harness.search import Played, Progress
-from pytest_loopgrid.isolation import isolated
+from pytest_loopgrid.isolation import huggingface, isolated
 from pytest_loopgrid.report.failure import background_text, failure_text
 from pytest_loopgrid.results import AuditError, Outcome, Run, Sweep, known_codes
 from pytest_loopgrid.runtime import adapters, calling, clock
@@ -102,6 +102,7 @@ class Harness:
         with ExitStack() as stack:
             self._work = stack.enter_context(calling.watching(self._record_error))
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
+            stack.enter_context(huggingface.silenced())
             for part in self._stand_ins:
                 stack.enter_context(part.intercepting())
             self._undo.push(stack.pop_all())

@@ -17,6 +17,7 @@ import freezegun
 import pytest
 
 from pytest_loopgrid import Harness, call
+from pytest_loopgrid.timeline import Alarm
 
 REFUND = call("refund", order="A1", amount=25)
 HOUR = 3600
@@ -287,3 +288,4 @@ def test_a_run_ends_under_a_frozen_clock(harness, real_asyncio):
         assert harness.run(partial(until, lambda: time.time())).error is None
         assert harness.run(lambda: time.strftime("%F", time.gmtime(time.time()))).result == "2026-03-01"
     assert harness.run(forget_a_task).effects == [REFUND]
+    assert not [record for record in harness.timeline.records if isinstance(record, Alarm)]
