@@ -41,7 +41,11 @@ def _start(real: Real, thread: Any) -> None:
     if getattr(_starting, "unwatched", False) or thread.name.startswith("pytest_timeout"):
         scheduler.strangers.ignored.add(thread)
     if thread in scheduler.strangers.ignored or thread.ident is not None:
-        real(thread)
+        scheduler.handovers[starting := object()] = lambda: True  # `start` waits for the thread to come up
+        try:
+            real(thread)
+        finally:
+            del scheduler.handovers[starting]
         return
     work.checkpoint()
     giver, run, streak = work.current(), thread.run, scheduler.timers.streak()

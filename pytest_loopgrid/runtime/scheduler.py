@@ -194,7 +194,7 @@ class Scheduler:
 
     def all_waiting(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
         """Whether no thread or task of the app can get further. `unseen` judges those outside any wait we know."""
-        if any(is_due() for is_due in [*self.handovers.values()]):
+        if self._is_handing_over():
             return False
         return all(worker.activity(self.attempts, unseen) in (None, "lock") for worker in [*self.workers.values()])
 
@@ -205,7 +205,7 @@ class Scheduler:
             return False
         first, strangers = self.timers.first(self._is_idle), self.strangers.among(self.workers)
         if strangers:
-            if any(self.strangers.is_busy(each, _GRACE) for each in strangers) or not self.all_waiting(unseen):
+            if self.strangers.are_busy(strangers, _GRACE) or not self.all_waiting(unseen):
                 return False
             first = self.timers.first(self._is_idle)
         for attempt in self.attempts:
@@ -231,6 +231,9 @@ class Scheduler:
             self.timers.rouse()
         self._moved_at = clock.real()
         return True
+
+    def _is_handing_over(self) -> bool:
+        return any(is_due() for is_due in self.handovers.copy().values())
 
     def _is_app_waiting(self) -> bool:
         return any(not attempt.has_returned for attempt in self.attempts)
@@ -290,7 +293,8 @@ class Scheduler:
             self._enforce_limits(attempt, activities, now)
         if self.advance(unseen):
             return _TICK
-        next_due = self.timers.fire_overdue(_GRACE if "computing" in activities.values() else 0)
+        is_computing = "computing" in activities.values() or self._is_handing_over() or self.strangers.were_busy
+        next_due = self.timers.fire_overdue(_GRACE if is_computing else 0)
         if next_due is None and not any(attempt.on_settled for attempt in self.attempts):
             return _LONGEST_TICK
         return 0 if next_due == 0 else min(_TICK + (now - self._moved_at) / 4, _LONGEST_TICK / 5)

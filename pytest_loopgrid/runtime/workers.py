@@ -5,6 +5,7 @@ import select
 import threading
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -14,6 +15,8 @@ from pytest_loopgrid.runtime.work import Work, is_tests_thread
 
 Role = Literal["caller", "thread", "job", "loop"]
 """A worker calls the app, is a thread of the app's, runs one job of a pool, or runs somebody else's event loop."""
+
+_JUST_NOW = 0.01
 
 
 class Wait:
@@ -97,6 +100,7 @@ class Strangers:
     """Threads that we saw neither start nor get a job. The app may still wait for one, as `print` does in Jupyter."""
 
     def __init__(self) -> None:
+        self._busy_at = -inf
         self.ignored: WeakSet[threading.Thread] = WeakSet()
         self._probes: WeakKeyDictionary[threading.Thread, Probe] = WeakKeyDictionary()
         self._busy_since: WeakKeyDictionary[threading.Thread, float] = WeakKeyDictionary()
@@ -105,7 +109,16 @@ class Strangers:
         others = (each for each in threading.enumerate() if each.ident not in workers)
         return [each for each in others if each not in self.ignored and not is_tests_thread(each)]
 
-    def is_busy(self, thread: threading.Thread, patience: float) -> bool:
+    def are_busy(self, threads: list[threading.Thread], patience: float) -> bool:
+        busy = any(self._is_busy(each, patience) for each in threads)
+        self._busy_at = clock.real() if busy else -inf
+        return busy
+
+    @property
+    def were_busy(self) -> bool:
+        return clock.real() - self._busy_at < _JUST_NOW
+
+    def _is_busy(self, thread: threading.Thread, patience: float) -> bool:
         """One that has computed for longer than `patience` is taken to have business of its own."""
         probe = self._probes.get(thread) or self._probes.setdefault(thread, Probe(thread))
         if probe.look() != "computing" or probe.look() != "computing":
