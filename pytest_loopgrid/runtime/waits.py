@@ -78,6 +78,8 @@ def _wait(real: Real, condition: Any, timeout: float | None = None) -> Any:
 
 
 def _join(real: Real, thread: threading.Thread, timeout: float | None = None) -> None:
+    while thread.is_alive() and thread in scheduler.handovers:  # it is about to enrol
+        clock.real_sleep(0.0001)
     worker, joined = scheduler.me(), scheduler.workers.get(thread.ident)
     if worker and joined and joined is not worker and joined.thread is thread and (timeout is None or timeout > 0):
         wait = Wait(is_timed=timeout is not None)
