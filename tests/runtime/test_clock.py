@@ -177,6 +177,7 @@ def test_a_server_that_only_listens_is_idle(harness):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         run = harness.run(lambda: (in_background(lambda: listener.accept()[0].close()), time.sleep(HOUR)))
         socket.create_connection(listener.getsockname()).close()
+        run.result[0].join()
     assert run.findings == []
 
 
