@@ -14,6 +14,7 @@ class Auditor:
     """Audits a log when asked, and again only if it has grown. A later call may complete an earlier one's evidence."""
 
     crash = staticmethod(endings.crash)
+    programming_error = staticmethod(endings.programming_error)
     why_not_blocked = staticmethod(endings.why_not_blocked)
 
     def __init__(self, log: Log, terms: Callable[[], Terms]) -> None:

@@ -29,6 +29,8 @@ class Judge(Protocol):
 
     def crash(self, run: "Run") -> BaseException | None: ...
 
+    def programming_error(self, run: "Run") -> BaseException | None: ...
+
     def why_not_blocked(self, run: "Run", tool: str) -> str | None: ...
 
 
@@ -98,6 +100,10 @@ class Run(Displayed):
         if problem := self.auditor.why_not_blocked(self, tool):
             raise AuditError(f"{tool} was not blocked: {problem}")
         self.excused = True
+
+    def programming_error(self) -> BaseException | None:
+        """A slip in the app's code, whether it reached the test or a framework swallowed it."""
+        return self.auditor.programming_error(self)
 
     def crash(self) -> BaseException | None:
         """What went wrong in the app that the test neither named, provoked, nor asserted as a block."""

@@ -253,7 +253,7 @@ def test_a_bridge_works_over_http(desk):
         assert desk.harness.run(lambda: handle(desk)).evidence.events == WRITES
 
 
-def test_the_bridges_import_neither_pytest_nor_the_harness(loopgrid):
+def test_the_bridges_import_neither_pytest_nor_the_harness():
     code = (
         "import sys, pytest_loopgrid.bridges.crewai, pytest_loopgrid.bridges.microsoft;"
         "print(sorted({'.'.join(name.split('.')[:2]) for name in sys.modules if 'pytest' in name.split('.')[0]}))"

@@ -43,7 +43,7 @@ def test_outcomes_with_one_framework_and_no_published_bridge(pytester, project):
         from pytest_loopgrid.runtime import libraries
         from pytest_loopgrid.scenario import agents
 
-        libraries.installed = lambda extra: extra == "microsoft"
+        libraries.installed = lambda extra, module=None: extra == "microsoft"
         agents.PUBLISHED["microsoft"] = "not-installed"
     """)
     project(
