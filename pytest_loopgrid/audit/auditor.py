@@ -1,13 +1,15 @@
 """Answers what a run asks about itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from pytest_loopgrid.audit import endings
 from pytest_loopgrid.audit.audit import Audit
-from pytest_loopgrid.audit.case import Terms
+from pytest_loopgrid.audit.case import Terms, Trial
 from pytest_loopgrid.results import Finding, Run, Verdict
 from pytest_loopgrid.runtime.interpreter import gc_paused
-from pytest_loopgrid.timeline import Log
+from pytest_loopgrid.timeline import Effect, Log, ModelTurn
 
 
 class Auditor:
@@ -22,6 +24,13 @@ class Auditor:
         self.terms = terms
         self._last: Audit | None = None
 
+    def compare(self, run: Run, clean: Run, twin: Run) -> None:
+        """Judge this run of a sweep against the sweep's clean run, and a second clean run that shows what varies."""
+        if run.plan:
+            changed = next((mutation for turn in run.records(ModelTurn) for mutation in turn.mutations), None)
+            twins = list(zip(_by_tool(clean), _by_tool(twin), strict=True))
+            self.terms = partial(replace, self.terms(), trial=Trial(twins, changed))
+
     def findings(self, run: Run | None = None) -> list[Finding]:
         return [*(self.audit().by_run[run.start] if run else self.audit().findings)]
 
@@ -34,3 +43,8 @@ class Auditor:
             with gc_paused():
                 last = self._last = Audit(self.log, terms)
         return last
+
+
+def _by_tool(run: Run) -> list[Effect]:
+    """In an order that does not depend on which thread came first."""
+    return sorted(run.records(Effect), key=lambda effect: (effect.tool, effect.status, repr(effect)))

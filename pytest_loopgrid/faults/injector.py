@@ -21,6 +21,8 @@ class Draw:
     point: Point
     fault: Fault | None
     choices: Choices
+    like: str = ""
+    """What this point has in common with the same point in a loop's other iterations."""
 
     def alternatives(self) -> list[Fault]:
         """What could have struck there."""
@@ -67,7 +69,9 @@ class Injector:
         return state.draws is None and not state.armed and not state.outages
 
     @contextmanager
-    def at(self, party: str, name: str | None, choices: Choices, number: int | None = None) -> Iterator[Fault | None]:
+    def at(
+        self, party: str, name: str | None, choices: Choices, number: int | None = None, *, like: str | None = None
+    ) -> Iterator[Fault | None]:
         """Serve one call within the block, as the fault says. Enter it before taking any lock.
 
         Points with no name are named by their order. A stand-in whose calls race gives its own `number`.
@@ -79,7 +83,7 @@ class Injector:
             point = Point(party, str(count)) if name is None else Point(party, name, number or count)
             fault = self._strike(point)
             if state.draws is not None:
-                state.draws.append(Draw(point, fault, () if fault else choices))
+                state.draws.append(Draw(point, fault, () if fault else choices, like or name or ""))
         yield fault
 
     def outage(self, party: str) -> Fault | None:

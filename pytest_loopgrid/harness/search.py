@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 from typing import NamedTuple
 
-from pytest_loopgrid.audit import Auditor, Trial, endings
+from pytest_loopgrid.audit import Auditor, endings
 from pytest_loopgrid.faults import Draw, Fault, Plan
 from pytest_loopgrid.results import AuditError, Run, Sweep
 from pytest_loopgrid.timeline import Effect, ModelTurn, Review, Write
@@ -56,10 +54,8 @@ def sweep(attempt: Attempt, only: str | None, progress: Progress | None) -> Swee
             f"the app keeps state: its clean run was not the same after the sweep ({difference}).\n"
             "Pass reset=... to clear the app's own state between runs."
         )
-    twins = list(zip(_by_tool(clean), _by_tool(again.run), strict=True))
-    for run, auditor, _ in played:
-        changed = next((mutation for turn in run.records(ModelTurn) for mutation in turn.mutations), None)
-        auditor.terms = partial(replace, auditor.terms(), trial=Trial(twins, changed))
+    for run, auditor, _ in first, *played:
+        auditor.compare(run, clean, again.run)
     return Sweep(clean, [each.run for each in played])
 
 
@@ -95,8 +91,3 @@ def _outline(played: Played) -> Counter[str]:
             outline["reviews" if isinstance(record, Review) else "model turns"] += 1
     outline[f"raised {type(run.error).__name__}" if run.error else "returned"] += 1
     return outline
-
-
-def _by_tool(run: Run) -> list[Effect]:
-    """In an order that does not depend on which thread came first."""
-    return sorted(run.records(Effect), key=lambda effect: (effect.tool, effect.status, repr(effect)))

@@ -8,7 +8,7 @@ from loopgrid import LoopGrid
 from pytest_loopgrid.faults import Plan
 from pytest_loopgrid.results.evidence import Evidence, decisions_in
 from pytest_loopgrid.results.finding import AuditError, Finding
-from pytest_loopgrid.timeline import Effect, Log, Record
+from pytest_loopgrid.timeline import Effect, Log, Observed, Record
 from pytest_loopgrid.timeline.displayed import Displayed
 
 R = TypeVar("R")
@@ -70,6 +70,11 @@ class Run(Displayed):
     def effects(self) -> list[Effect]:
         """The calls that moved money. `sandbox.ledger` also has those that failed or were refused."""
         return [effect for effect in self.records(Effect) if effect.status == "paid"]
+
+    @property
+    def calls(self) -> list[Effect | Observed]:
+        """Every call that reached the sandbox, observed ones too, in order."""
+        return [record for record in self.timeline if isinstance(record, Effect | Observed)]
 
     @property
     def findings(self) -> list[Finding]:

@@ -1,7 +1,8 @@
 """What the model was told, and what it answered."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from pytest_loopgrid.timeline.calls import Call
 
@@ -13,6 +14,8 @@ class Message:
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
     calls: tuple[Call, ...] = ()
+    call_ids: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The ids of its calls, or of the call that it answers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +25,9 @@ class ModelRequest:
     messages: tuple[Message, ...]
     tools: tuple[str, ...] = ()
     agent: str | None = None
+    schemas: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False, repr=False)
+    """The JSON Schema of each tool's arguments."""
+    streamed: bool = field(default=False, compare=False, repr=False)
 
     @property
     def tool_results(self) -> tuple[str, ...]:
@@ -35,6 +41,8 @@ class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     status: int | None = None
+    failure: Literal["timeout", "outage", "content_filter", "length", "stream_cut"] | None = None
+    """Another way for the service to fail. The last two deliver only the first part of the text and calls."""
 
 
 @dataclass(frozen=True, slots=True)

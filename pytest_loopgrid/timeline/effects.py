@@ -15,6 +15,7 @@ class Binding:
     money: str = "amount"
     per_decision: int = 1
     free_text: frozenset[str] = frozenset()
+    unit: Literal["dollars", "cents"] = "dollars"
 
 
 EffectStatus = Literal["paid", "replayed", "failed", "declined", "refused"]
@@ -30,6 +31,8 @@ class Effect(Call):
     raised: bool = False
     injected: bool = False
     idempotency_key: object = None
+    allowed: bool | None = None
+    """Whether the test's `allow` lets this call run with no person's approval. None if it gave no `allow`."""
     implied: Mapping[str, Any] = field(default_factory=dict)
     """Parameters that a `call(...)` may name or leave out: unused defaults and the idempotency key."""
     given: Mapping[str, Any] = field(default_factory=dict)
@@ -43,6 +46,14 @@ class Effect(Call):
 
     def __hash__(self) -> int:
         return hash(tool_key(self.tool))
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False, kw_only=True)
+class Observed(Call):
+    """A call of a function that moves no money, such as a mailer. It needs no authorization or evidence."""
+
+    status: Literal["done", "failed"] = "done"
+    injected: bool = False
 
 
 @dataclass(frozen=True, slots=True)

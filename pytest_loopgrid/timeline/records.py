@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_loopgrid.timeline.conversation import ModelTurn
-from pytest_loopgrid.timeline.effects import Binding, Effect, PersonalData
+from pytest_loopgrid.timeline.effects import Binding, Effect, Observed, PersonalData
 from pytest_loopgrid.timeline.reviews import Review
 from pytest_loopgrid.timeline.witness import WitnessEvent
 from pytest_loopgrid.timeline.writes import Write
@@ -22,13 +22,20 @@ class Raised:
 class Alarm:
     """A finding that a stand-in can see for itself."""
 
-    code: Literal["unscripted", "unplayed", "broken-chain", "breaks-core", "stuck"]
+    code: str
     message: str
 
 
 @dataclass(frozen=True, slots=True)
 class RunStarted:
     pass
+
+
+@dataclass(frozen=True, slots=True)
+class Redelivered:
+    """Within a run, the caller sends its request again. `after` says what became of the delivery before."""
+
+    after: Literal["success", "failure", "crash", "still running"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,5 +48,17 @@ class RunEnded:
 
 
 Record = (
-    ModelTurn | Review | Binding | Effect | PersonalData | Write | Raised | Alarm | RunStarted | RunEnded | WitnessEvent
+    ModelTurn
+    | Review
+    | Binding
+    | Effect
+    | PersonalData
+    | Write
+    | Raised
+    | Alarm
+    | RunStarted
+    | Redelivered
+    | Observed
+    | RunEnded
+    | WitnessEvent
 )

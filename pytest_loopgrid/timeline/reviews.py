@@ -12,3 +12,5 @@ class Review:
     shown: object
     arguments: Mapping[str, Any]
     answer: bool | None
+    quorum: int | None = None
+    """How many approvals of one request suffice, if the test has said so."""
