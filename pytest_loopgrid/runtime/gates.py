@@ -22,6 +22,7 @@ from weakref import finalize
 
 from pytest_loopgrid.runtime import forwarding, work
 from pytest_loopgrid.runtime.refusals import refuse
+from pytest_loopgrid.runtime.serving import served
 
 Answer = Callable[..., object]
 Identity = tuple[str, str, int]
@@ -88,7 +89,7 @@ class Forwarded:
     async def acall(self, scope: FunctionType, /, *args: Any, **kwargs: Any) -> object:
         __tracebackhide__ = True
         answer = self.gate.admit()
-        return (self.own or answer)(*args, **kwargs) if answer else await self._body(scope)(*args, **kwargs)
+        return await (served(self.own or answer, *args, **kwargs) if answer else self._body(scope)(*args, **kwargs))
 
     def _body(self, scope: FunctionType) -> FunctionType:
         return FunctionType(self.real, scope.__globals__, closure=scope.__closure__)

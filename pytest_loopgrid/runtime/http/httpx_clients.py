@@ -11,6 +11,7 @@ from pytest_loopgrid.runtime.http import router
 from pytest_loopgrid.runtime.http.router import Forward, NoReply, Request, Response
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.runtime.serving import served
 
 _IN_PROCESS_SERVERS = {"ASGITransport", "WSGITransport", "_TestClientTransport"}
 
@@ -38,7 +39,8 @@ def intercepted(library: str) -> Iterator[None]:
         return response
 
     async def asend(client: Any, request: Any, **options: Any) -> Any:
-        answer = router.answer(_read(request, await request.aread())) if _is_routed(client, request) else None
+        is_routed = _is_routed(client, request)
+        answer = await served(router.answer, _read(request, await request.aread())) if is_routed else None
         if not answer:
             return await real_asend(client, request, **options)
         if isinstance(answer, Forward):
