@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pytest_loopgrid.audit import Auditor, Terms
 from pytest_loopgrid.faults import Plan
-from pytest_loopgrid.harness import search
+from pytest_loopgrid.harness.accepting import Accepted
+from pytest_loopgrid.harness.invariants import Invariant
 from pytest_loopgrid.harness.limits import LimitedTimeline
-from pytest_loopgrid.harness.search import Played, Progress
+from pytest_loopgrid.harness.search import Bounds, Played, Progress, Search, Shard
 from pytest_loopgrid.isolation import huggingface, isolated
 from pytest_loopgrid.report.failure import background_text, failure_text
 from pytest_loopgrid.results import AuditError, Outcome, Run, Sweep, known_codes
@@ -35,6 +36,8 @@ from pytest_loopgrid.timeline import Alarm, Effect, Raised, RunEnded, RunStarted
 Raises = type[BaseException] | tuple[type[BaseException], ...] | None
 Failed = Callable[[Any], object] | None
 
+Rule = TypeVar("Rule", bound=Callable[[Run], object])
+
 _REAL_MODELS_TIME = 600.0
 
 
@@ -46,10 +49,15 @@ class _Job:
     raises: Raises
     failed: Failed
     caller: Caller
+    reset: App | None = None
+    redeliver: bool = False
+    restart: App | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.app):
             raise TypeError(f"pass the app itself, as in `lambda: handle(...)`, not what it returned: {self.app!r}")
+        if self.restart and not self.redeliver:
+            raise ValueError("restart is called after a crash, so it needs redeliver=True")
 
 
 class Harness:
@@ -83,7 +91,11 @@ class Harness:
         self._auditor = Auditor(self.timeline.log, self._terms)
         self.outcome = Outcome(self._auditor, self.core.inspector)
         self.only_fault: str | None = None
-        """Narrows every sweep to the fault with this id."""
+        """Narrows every sweep to the plan with this id."""
+        self.depth: int | None = None
+        """Stands in for every sweep's own `depth`."""
+        self.shard = Shard()
+        self._invariants: list[Invariant] = []
         self.progress: Progress | None = None
         self.time_limit = 30.0
         """Real seconds that a run may go without calling any stand-in."""
@@ -136,6 +148,8 @@ class Harness:
                 self._see_through(caller, lambda: None, with_tests_work=True)
         self._check_chain(last)
         self._check_scripts(last)
+        idle = (each.name for each in self._invariants if not each.was_checked)
+        self._alarm([Alarm("unplayed", f"the invariant {name} saw no run: declare it first") for name in idle], last)
         outcome = self.outcome
         if outcome.faulted or outcome.crashed or outcome.missing:
             outcome.failure = AuditError(failure_text(outcome), outcome.faulted)
@@ -155,6 +169,13 @@ class Harness:
         """These findings do not fail the test."""
         self.outcome.ignored |= known_codes(codes)
 
+    def invariant(self, rule: Rule) -> Rule:
+        """Call `rule(run)` after every later run, swept ones too. It fails by asserting, or by returning False."""
+        if not callable(rule):
+            raise TypeError(f"an invariant is a function of a run, not {rule!r}")
+        self._invariants.append(Invariant(rule))
+        return rule
+
     def run(self, app: App, *, raises: Raises = None, failed: Failed = None) -> Run:
         """Call `app()`, await what it returns if need be, and wait for its late work.
 
@@ -170,22 +191,45 @@ class Harness:
         with self._caller(get_running_loop()) as caller:
             return await caller.beside_this_loop(partial(self._run, _Job(app, raises, failed, caller)))
 
-    def sweep(self, app: App, *, reset: App | None = None, raises: Raises = None, failed: Failed = None) -> Sweep:
-        """Run the app cleanly, then once for each thing that can go wrong, each time after `reset()`.
+    def sweep(
+        self,
+        app: App,
+        *,
+        reset: App | None = None,
+        raises: Raises = None,
+        failed: Failed = None,
+        redeliver: bool = False,
+        restart: App | None = None,
+        depth: int = 1,
+        accept: Mapping[str, str] = {},
+    ) -> Sweep:
+        """Run the app cleanly, then under each fault and its follow-ups, each time after `reset()`.
 
-        `raises` names an exception that the clean run must raise.
+        `raises` names an exception that the clean run must raise. `redeliver` says that the caller retries, and
+        `restart` clears what a crash would lose. `depth` tries every combination of so many faults. `accept` gives
+        the reason for each pattern of faults whose findings are known.
         """
         __tracebackhide__ = True
         with self._caller() as caller:
-            return self._sweep(_Job(app, raises, failed, caller), reset)
+            return self._sweep(_Job(app, raises, failed, caller, reset, redeliver, restart), depth, accept)
 
     async def asweep(
-        self, app: App, *, reset: App | None = None, raises: Raises = None, failed: Failed = None
+        self,
+        app: App,
+        *,
+        reset: App | None = None,
+        raises: Raises = None,
+        failed: Failed = None,
+        redeliver: bool = False,
+        restart: App | None = None,
+        depth: int = 1,
+        accept: Mapping[str, str] = {},
     ) -> Sweep:
         """`sweep`, with the app's awaitables on the caller's own event loop."""
         __tracebackhide__ = True
         with self._caller(get_running_loop()) as caller:
-            return await caller.beside_this_loop(partial(self._sweep, _Job(app, raises, failed, caller), reset))
+            job = _Job(app, raises, failed, caller, reset, redeliver, restart)
+            return await caller.beside_this_loop(partial(self._sweep, job, depth, accept))
 
     @contextmanager
     def _caller(self, loop: AbstractEventLoop | None = None) -> Iterator[Caller]:
@@ -202,22 +246,26 @@ class Harness:
     def _run(self, job: _Job) -> Run:
         __tracebackhide__ = True
         self._played_in_sweep = []
-        run = self._call(job, self._auditor)
+        run = self._call(job, self._auditor, Plan())
         self.outcome.runs.append(run)
         _check_raised(run, job.raises)
         return run
 
-    def _sweep(self, job: _Job, reset: App | None) -> Sweep:
+    def _sweep(self, job: _Job, depth: int, accept: Mapping[str, str]) -> Sweep:
         __tracebackhide__ = True
+        outcome, accepted = self.outcome, Accepted(accept)
+        bounds = Bounds(depth if self.depth is None else self.depth, job.redeliver, self.shard, self.only_fault)
         self._played_in_sweep = self._unplayed(app_failed=False)
-        attempt = partial(self._attempt, job, reset, len(self.outcome.sweeps))
+        play = partial(self._attempt, job, len(outcome.sweeps))
         if self.model.recorder:  # the real model answers once, and the sweep plays what it said
-            attempt("recording", Plan(), None)
-        result = search.sweep(attempt, self.only_fault, self.progress)
-        self.outcome.sweeps.append(result)
-        return result
+            play("recording", Plan(), None)
+        sweep = Search(play, bounds, accepted, outcome.expected, outcome.ignored, self.progress).sweep()
+        outcome.sweeps.append(sweep)
+        for pattern in accepted.unused if sweep.runs and self.only_fault is None and self.shard.place == 0 else ():
+            self.timeline.add(Alarm("unplayed", f"accept names {pattern!r}, which matches no finding: remove it"))
+        return sweep
 
-    def _attempt(self, job: _Job, reset: App | None, number: int, name: str, plan: Plan, clean: Run | None) -> Played:
+    def _attempt(self, job: _Job, number: int, name: str, plan: Plan, clean: Run | None) -> Played:
         """One run of a sweep, with every stand-in on a copy of its state."""
         __tracebackhide__ = True
         branch = Branch(f"{number}:{name}", clean.timeline if clean else None)
@@ -228,11 +276,10 @@ class Harness:
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
             for part in self._stand_ins:
                 stack.enter_context(part.branch(branch))
-            if reset and (error := self._reset(job.caller, reset)):
+            if job.reset and (error := self._reset(job.caller, job.reset)):
                 raise error
             terms, draws = self._terms(), self._injector.follow(plan)
-            run = self._call(job, auditor := Auditor(self.timeline.log, lambda: terms))
-            run.plan = plan
+            run = self._call(job, auditor := Auditor(self.timeline.log, lambda: terms), plan)
             if plan:
                 run.excused = isinstance(run.error, job.raises or ())
             else:
@@ -240,7 +287,7 @@ class Harness:
                 _check_raised(run, job.raises)
             return Played(run, auditor, draws)
 
-    def _call(self, job: _Job, auditor: Auditor) -> Run:
+    def _call(self, job: _Job, auditor: Auditor, plan: Plan) -> Run:
         __tracebackhide__ = True
         with self.timeline.run() as start:
             (result, error), stuck = self._see_through(job.caller, job.app)
@@ -248,6 +295,10 @@ class Harness:
             run = Run(result, error, failed, start, auditor, self.core.inspector)
             self._check_chain(run)
             self.timeline.add(RunEnded(start, failed, error))
+        run.plan = plan
+        for invariant in self._invariants:
+            if alarm := invariant.alarm(self._see_through(job.caller, partial(invariant.holds, run))[0]):
+                self.timeline.add(alarm, start)
         return run
 
     def _reset(self, caller: Caller, reset: App) -> BaseException | None:

@@ -24,7 +24,8 @@ _REFUSED = pytest.StashKey[list[str]]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("loopgrid")
-    group.addoption("--loopgrid-fault", metavar="ID", help="run only this fault in each sweep")
+    group.addoption("--loopgrid-fault", metavar="ID", help="run only this plan of faults in each sweep")
+    group.addoption("--loopgrid-depth", metavar="N", type=int, help="sweep every combination of N faults")
     group.addoption("--loopgrid-core", metavar="URL", help="use a new workspace on this Core (key: LOOPGRID_API_KEY)")
     group.addoption(
         "--loopgrid-bridge", choices=("own", "published"), default="own", help="the built-in agents' bridges"
@@ -56,7 +57,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "loopgrid(seed=0, evidence=True, expect=(), ignore=(), allow_hosts=(), core_settings=None): "
+        "loopgrid(seed=0, evidence=True, expect=(), ignore=(), allow_hosts=(), core_settings=None, shards=1): "
         "settings for the loopgrid fixture",
     )
 
@@ -70,6 +71,17 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             config.pluginmanager.register(Folder(option.loopgrid_report), "loopgrid-report")
         except OSError as error:
             raise pytest.UsageError(f"--loopgrid-report: {error}") from None
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    marks = metafunc.definition.iter_markers("loopgrid")
+    shards = next((mark.kwargs["shards"] for mark in marks if "shards" in mark.kwargs), 1)
+    if type(shards) is not int or shards < 1:
+        raise ValueError(f"shards is a number of tests, from 1 up, not {shards!r}")
+    if shards > 1:
+        if "loopgrid" not in metafunc.fixturenames:
+            raise ValueError("shards splits the sweeps of the loopgrid fixture, which this test does not use")
+        metafunc.parametrize("loopgrid", range(shards), indirect=True, ids=lambda place: f"shard{place + 1}")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -131,7 +143,10 @@ def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
     """A fresh harness, audited when the test body ends."""
     from pytest_loopgrid.plugin import opening, results
 
-    with opening.harness_for(request.node) as harness, results.audited(request.node, harness):
+    with (
+        opening.harness_for(request.node, getattr(request, "param", 0)) as harness,
+        results.audited(request.node, harness),
+    ):
         yield harness
 
 

@@ -20,6 +20,8 @@ class Outcome:
     rerun: str | None = None
     """The command that reruns this test."""
     failure: AuditError | None = None
+    checks_expected: bool = True
+    """False in all but the first shard of a test."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -33,7 +35,7 @@ class Outcome:
 
     @property
     def missing(self) -> list[str]:
-        return sorted(self.expected - {finding.code for finding in self.findings})
+        return sorted(self.expected - {finding.code for finding in self.findings}) if self.checks_expected else []
 
     @property
     def crashed(self) -> list[Run]:

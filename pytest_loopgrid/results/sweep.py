@@ -1,6 +1,6 @@
 """What a search found."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pytest_loopgrid.results.finding import CODES, Finding
@@ -10,29 +10,57 @@ from pytest_loopgrid.timeline.displayed import Displayed
 
 @dataclass(eq=False, repr=False)
 class Sweep(Displayed):
-    """The clean run, and one run for each fault."""
+    """The clean run, and one run for each plan of faults."""
 
     clean: Run
-    runs: list[Run]
+    runs: list[Run] = field(default_factory=list)
+    not_tried: list[str] = field(default_factory=lambda: ["any fault, since the clean run failed"])
+    reasons: dict[tuple[Run, Finding], str] = field(default_factory=dict)
+    """Why `accept` lets a run's finding pass."""
+
+    @property
+    def extent(self) -> str:
+        """How far the search went."""
+        runs, most = len(self.runs) + 1, max((len(run.plan) for run in self.runs), default=0)
+        went = f"{runs:,} runs, up to {most} fault{'s' * (most != 1)}" if self.runs else "1 run"
+        return f"{went}; not tried: {', '.join(self.not_tried)}"
 
     @cached_property
     def causes(self) -> list[tuple[Finding, Run]]:
-        """Each cause's finding, with the ids of all the faults that showed it, and the first run that did."""
+        """Each cause's finding, with the ids of all the plans that showed it, and the simplest run that did."""
+        return self._grouped(None)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """One for each cause, less what is accepted."""
+        return [finding for finding, _ in self.causes]
+
+    @cached_property
+    def accepted(self) -> list[tuple[Finding, str]]:
+        """What `accept` let pass, each with its reason."""
+        reasons = dict.fromkeys(self.reasons.values())
+        return [(finding, each) for each in reasons for finding, _ in self._grouped(each)]
+
+    def _grouped(self, reason: str | None) -> list[tuple[Finding, Run]]:
         groups: dict[tuple[str, str], list[tuple[Finding, Run]]] = {}
-        # An outage fails many writes at once, so any other fault tells the story more simply.
-        for run in self.clean, *sorted(self.runs, key=lambda run: any(fault.kind == "outage" for fault in run.plan)):
+        for run in sorted([self.clean, *self.runs], key=_intricacy):
             for finding in run.findings:
-                groups.setdefault((finding.code, finding.cause or finding.message), []).append((finding, run))
+                if self.reasons.get((run, finding)) == reason:
+                    groups.setdefault(cause_of(finding), []).append((finding, run))
         causes = [
             (replace(group[0][0], faults=tuple(dict.fromkeys(run.fault for _, run in group if run.fault))), group[0][1])
             for group in groups.values()
         ]
         return sorted(causes, key=lambda cause: CODES.index(cause[0].code))
 
-    @property
-    def findings(self) -> list[Finding]:
-        """One for each cause."""
-        return [finding for finding, _ in self.causes]
-
     def __repr__(self) -> str:
         return str(self)
+
+
+def cause_of(finding: Finding) -> tuple[str, str]:
+    return finding.code, finding.cause or finding.message
+
+
+def _intricacy(run: Run) -> tuple[int, bool]:
+    """An outage fails many calls at once, so any other fault tells the story more simply."""
+    return len(run.plan), any(fault.kind == "outage" for fault in run.plan)

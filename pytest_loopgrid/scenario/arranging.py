@@ -34,6 +34,9 @@ def arrange(harness: "Harness", keys: Format, file: YamlFile) -> None:
     if keys.evidence is not None:
         harness.evidence = keys.evidence
     harness.ignore(*keys.ignore)
+    for place, name in enumerate(keys.invariants):
+        with blaming(file, "invariants", place):
+            harness.invariant(pkgutil.resolve_name(name))
     if keys.model:
         harness.model.script(*map(read_turn, keys.model))
     for agent, turns in keys.agents.items():

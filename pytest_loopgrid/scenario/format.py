@@ -121,8 +121,9 @@ AnyReplacement = Annotated[
     Discriminator(_kind_of_replacement),
 ]
 
-_FOR_APPS = "replace", "inject", "reset", "requires", "answer_queue", "witness", "governance"
+_FOR_APPS = "replace", "inject", "reset", "restart", "requires", "answer_queue", "witness", "governance"
 _FOR_BUILT_INS = "agent", "frameworks", "overrides"
+_FOR_SWEEPS = "reset", "redeliver", "restart", "depth", "accept", "shards"
 _HOLD_ARGUMENTS = "arguments", "approves_if", "rewrite"
 
 
@@ -180,6 +181,18 @@ class Format(Strict):
     """Also run once for each thing that can go wrong. `expect` is of the clean run, and its `findings` of all."""
     reset: Function = unset()
     """A function that clears the app's own state before each run of a sweep."""
+    redeliver: bool = False
+    """The caller retries, as a queue or a webhook does. The sweep calls the app again, also after crashes."""
+    restart: Function = unset()
+    """A function that clears what the app would lose in a crash."""
+    depth: Annotated[int, Field(ge=1, le=10)] = 1
+    """Sweep every combination of so many faults."""
+    accept: dict[str, Annotated[Text, Field(min_length=1)]] = Field(default_factory=dict)
+    """For each pattern of faults whose findings are known, such as write:*:outage, the reason."""
+    shards: Annotated[int, Field(ge=1, le=256)] = 1
+    """Split the sweep into so many tests, for pytest-xdist."""
+    invariants: list[Function] = Field(default_factory=list)
+    """Functions of a run, which fail by asserting or by returning False."""
     failed: Any = unset()
     """The result by which the app reports an error. A mapping needs to name only the keys that matter."""
     seed: int = unset()
@@ -222,8 +235,11 @@ class Format(Strict):
                 raise problem_at(
                     (key,), "this is for the built-in agents, not `app`" if self.app else "this needs `app`"
                 )
-        if self.reset and not self.sweep:
-            raise problem_at(("reset",), "this needs `sweep: true`")
+        for key in _FOR_SWEEPS:
+            if key in given and not self.sweep:
+                raise problem_at((key,), "this needs `sweep: true`")
+        if self.restart and not self.redeliver:
+            raise problem_at(("restart",), "this needs `redeliver: true`")
         afterwards: dict[Keys, object] = {("tamper",): self.tamper, ("expect", "witness"): self.expect.witness}
         afterwards["expect", "governance"] = self.expect.governance
         for keys, value in afterwards.items():

@@ -24,6 +24,8 @@ class Alarm:
 
     code: str
     message: str
+    cause: str = ""
+    """What groups it with others in a sweep, if not its message."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -169,7 +169,9 @@ async def test_asweep_reports_its_progress(harness):
     told = []
     harness.progress = lambda *counts: told.append(counts)
     total = len((await harness.asweep(app)).runs)
-    assert told == [(done, total) for done in range(1, total + 1)]
+    assert [done for done, _ in told] == [*range(1, total + 1)]
+    assert all(done < known <= total for done, known in told[:-1])
+    assert told[-1] == (total, total)
 
 
 def per_call(harness, tool):

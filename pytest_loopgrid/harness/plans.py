@@ -1,0 +1,87 @@
+"""Which plans a search tries, worked out from the draws of the runs so far."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from pytest_loopgrid.faults import Draw, Fault
+
+_EVIDENCE = "write", "witness"
+_PAYING = "effect", "stripe"
+
+
+class Offer(NamedTuple):
+    """A draw, without the run behind it."""
+
+    fault: Fault | None
+    alternatives: list[Fault]
+    site: tuple[str, str]
+    """What it shares with its retries, and with the same point in a loop's other iterations."""
+    is_redelivery: bool
+
+
+def offers_of(draws: Sequence[Draw]) -> list[Offer]:
+    return [
+        Offer(each.fault, each.alternatives(), (each.point.party, each.like), getattr(each, "delivery", 1) > 1)
+        for each in draws
+    ]
+
+
+def faults_in(offers: Sequence[Offer]) -> list[Fault]:
+    return [fault for offer in offers for fault in offer.alternatives]
+
+
+def after(fault: Fault, offers: Sequence[Offer]) -> list[Offer]:
+    """What came after the point at which the fault struck, or could have."""
+    places = (place for place, offer in enumerate(offers) if offer.fault == fault or fault in offer.alternatives)
+    return [*offers[next(places, len(offers)) + 1 :]]
+
+
+def without_the_middle_of_loops(offers: Sequence[Offer]) -> list[Offer]:
+    """Of points that are alike, and that lie between like neighbours, keep the first, the second and the last."""
+    alike: dict[Hashable, list[int]] = defaultdict(list)
+    for is_evidence in True, False:  # evidence is often queued, so its place among other points is a matter of chance
+        places = [place for place, offer in enumerate(offers) if (offer.site[0] in _EVIDENCE) == is_evidence]
+        sites = [offers[place].site for place in places]
+        for number, place in enumerate(places):
+            kinds = tuple(fault.kind for fault in offers[place].alternatives)
+            alike[sites[number - 1], sites[number], sites[(number + 1) % len(sites)], kinds].append(place)
+    return [offers[place] for place in sorted({place for each in alike.values() for place in (*each[:2], each[-1])})]
+
+
+class FollowUps:
+    """The faults that a run offers only because of its last fault: at retries, at fallbacks, and in reaction."""
+
+    def __init__(self, clean: Sequence[Offer]) -> None:
+        self._swept = set(_counted(clean))
+        self._tried: set[Hashable] = set()
+
+    def of(self, last: Fault, offers: Sequence[Offer], without: Sequence[Offer], outline: Hashable) -> Iterator[Fault]:
+        """`without` are the offers of the same run less that fault. Runs with one `outline` went the same way."""
+        site = next((offer.site for offer in offers if offer.fault == last), None)
+        for offer in without_the_middle_of_loops([*_new(after(last, offers), after(last, without))]):
+            for fault in offer.alternatives:
+                is_repeat = offer.site == site and (fault.kind, fault.detail) == (last.kind, last.detail)
+                # A restart repeats every point. Where no money moves, the single faults have covered those.
+                is_news = fault.point.party in _PAYING or _likeness(offer, fault) not in self._swept
+                if is_repeat or (is_news and (outline, fault) not in self._tried):
+                    self._tried.add((outline, fault))
+                    yield fault
+
+
+def _new(offers: Sequence[Offer], others: Sequence[Offer]) -> Iterator[Offer]:
+    """A retry shifts the numbers of all later points, so points are compared by how many of a kind there are."""
+    own = [offer for offer in offers if not offer.is_redelivery]
+    surplus = _counted(own) - _counted([offer for offer in others if not offer.is_redelivery])
+    for offer in own if surplus else ():
+        if new := [fault for fault in offer.alternatives if surplus[_likeness(offer, fault)] > 0]:
+            surplus.subtract(_likeness(offer, fault) for fault in new)
+            yield offer._replace(alternatives=new)
+
+
+def _counted(offers: Sequence[Offer]) -> Counter[Hashable]:
+    return Counter(_likeness(offer, fault) for offer in offers for fault in offer.alternatives)
+
+
+def _likeness(offer: Offer, fault: Fault) -> Hashable:
+    return offer.site, fault.kind, fault.detail
