@@ -1,4 +1,6 @@
+import os
 from contextlib import suppress
+from pathlib import Path
 
 import desk
 import pytest
@@ -139,8 +141,9 @@ def test_an_accepted_fault_excuses_nothing_that_takes_another_fault(harness):
         except HTTPError:
             desk.pay("A1", 25)
 
-    sweep = harness.sweep(forgetful(then=then), accept=NIGHTLY)
-    assert sweep.findings[0].faults[0] == "write:outcome_observed:refused+write:incident_flagged:refused"
+    sweep = harness.sweep(forgetful(then=then), accept={"write:outcome_observed:refused": "known"})
+    assert [finding.code for finding, _ in sweep.accepted] == ["lost-evidence"]
+    assert "write:outcome_observed:refused+write:incident_flagged:refused" in sweep.findings[0].faults
 
 
 def test_an_entry_that_matches_no_finding_fails(harness):
@@ -170,7 +173,8 @@ def test_bad_options(harness, options, problem):
         harness.sweep(forgetful(), **options)
 
 
-def test_the_marker_splits_a_test_and_the_option_sets_the_depth(pytester):
+def test_the_marker_splits_a_test_and_the_option_sets_the_depth(pytester, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(desk.__file__).parent), prepend=os.pathsep)
     pytester.makepyfile("""
         import pytest
         from harness.test_search import degrading, desk
@@ -180,5 +184,5 @@ def test_the_marker_splits_a_test_and_the_option_sets_the_depth(pytester):
             loopgrid.sandbox.replace(desk.pay, tool="refund")
             loopgrid.sweep(degrading)
     """)
-    pytester.runpytest("-p", "no:asyncio", "--loopgrid-depth=2").assert_outcomes(passed=3)
-    pytester.runpytest("-p", "no:asyncio").assert_outcomes(passed=2, failed=1)
+    pytester.runpytest_subprocess("--loopgrid-depth=2").assert_outcomes(passed=3)
+    pytester.runpytest_subprocess().assert_outcomes(passed=2, failed=1)
