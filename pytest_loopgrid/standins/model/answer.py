@@ -3,9 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from http.client import responses as reasons
 from typing import Any, Self
 
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
@@ -13,6 +12,8 @@ from pytest_loopgrid.timeline.calls import Call, plain, tool_key
 
 _CHARACTERS_PER_TOKEN = 4
 _MOST_PIECES = 200
+_NUMBERS = re.compile(r"[:\[,]\s*-?\d(?=\d)"), re.compile(r"(?<![\w.])\d(?=\d)")
+"""Up to the first digit of a longer number: a JSON value, or else any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ class Answer:
     status: int | None
     input_tokens: int
     output_tokens: int
+    failure: str | None = None
 
     @classmethod
     def to(cls, request: ModelRequest, reply: Reply, id: str) -> Self:
@@ -38,7 +40,15 @@ class Answer:
             for place, call in enumerate(reply.calls)
         )
         told = sum(map(_tokens, request.messages))
-        return cls(id, reply.text, calls, reply.status, told, _tokens(Message("assistant", reply.text, reply.calls)))
+        said = _tokens(Message("assistant", reply.text, reply.calls))
+        # A whole reply that breaks off is no reply at all.
+        failure = "outage" if reply.failure == "stream_cut" and not request.streamed else reply.failure
+        answer = cls(id, reply.text, calls, reply.status, told, said, failure)
+        if failure not in ("length", "stream_cut"):
+            return answer
+        if calls:
+            return replace(answer, calls=(*calls[:-1], replace(calls[-1], arguments=_cut(calls[-1].arguments))))
+        return replace(answer, text=_cut(reply.text))
 
     @property
     def total_tokens(self) -> int:
@@ -46,14 +56,17 @@ class Answer:
 
     @property
     def finish_reason(self) -> str:
-        return "tool_calls" if self.calls else "stop"
+        return "length" if self.failure == "length" else "tool_calls" if self.calls else "stop"
 
     @property
-    def error(self) -> dict[str, Any]:
-        """The body of a provider's error."""
-        kind = "server_error" if (self.status or 0) >= 500 else "invalid_request_error"
-        message = f"{reasons.get(self.status or 0, 'Error')} (injected by model_error)"
-        return {"message": message, "type": kind, "param": None, "code": None}
+    def is_error(self) -> bool:
+        """Whether the provider gives none of it."""
+        return bool(self.status) or self.failure in ("timeout", "outage", "content_filter")
+
+    @property
+    def breaks_off(self) -> bool:
+        """Whether its stream ends without the closing events."""
+        return self.failure == "stream_cut"
 
 
 def pieces(text: str) -> list[str]:
@@ -96,6 +109,12 @@ def _as_offered(tool: str, offered: tuple[str, ...]) -> str:
         return tool
     key = tool_key(tool)
     return next((name for name in offered if tool_key(name) == key), tool)
+
+
+def _cut(text: str) -> str:
+    """The first part of the text. It ends within the last number, where a lenient parser does most harm."""
+    ends = next(filter(None, ([found.end() for found in number.finditer(text)] for number in _NUMBERS)), None)
+    return text[: ends[-1] if ends else len(text) // 2]
 
 
 def _tokens(message: Message) -> int:

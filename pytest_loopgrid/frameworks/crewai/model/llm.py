@@ -107,7 +107,8 @@ class Exchange:
 
     def request(self) -> ModelRequest:
         messages = chat_completions.read_messages({"messages": _as_dicts(self.messages)})
-        request = react.read_request(ModelRequest(messages, chat_completions.read_tools(self.tools)))
+        tools, schemas = chat_completions.read_tools(self.tools), chat_completions.read_schemas(self.tools)
+        request = react.read_request(ModelRequest(messages, tools, None, schemas, bool(self.llm._effective_stream())))
         role = role_of(self.from_agent or getattr(self.from_task, "agent", None))
         return replace(request, agent=role or self.model.who_began(request))
 
@@ -119,7 +120,7 @@ class Exchange:
             answer = self.model.respond(request)
         except UnscriptedError as error:
             raise OutOfScript(str(error)) from error.__cause__
-        if answer.status:
+        if answer.is_error:
             raise self.model.injected(_provider_error(answer, self.llm))
         answer = replace(answer, calls=tuple(replace(c, name=_respelled(c.name, request)) for c in answer.calls))
         if self.response_model and [call.name for call in answer.calls] == [self.response_model.__name__]:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from agent_framework import (
@@ -13,13 +14,14 @@ from agent_framework import (
     Content,
     FinishReason,
     FunctionInvocationLayer,
+    FunctionTool,
     UsageDetails,
 )
 from agent_framework import Message as FrameworkMessage
-from agent_framework.exceptions import ChatClientException
+from agent_framework.exceptions import ChatClientContentFilterException, ChatClientException
 from agent_framework.observability import ChatTelemetryLayer
 
-from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.libraries import installed, private
 from pytest_loopgrid.standins.model import asking, player
 from pytest_loopgrid.standins.model.answer import Answer, pieces, read_call
 from pytest_loopgrid.standins.model.player import Player
@@ -52,7 +54,11 @@ def play(
     client: Any, model: Player, messages: Sequence[FrameworkMessage], stream: bool, options: Mapping[str, Any]
 ) -> Any:
     """What any chat client's `_inner_get_response` returns."""
-    request, name, shape = _request(messages, options), getattr(client, "model", None), options.get("response_format")
+    request, name, shape = (
+        _request(messages, options, stream),
+        getattr(client, "model", None),
+        options.get("response_format"),
+    )
     if stream:
         return client._build_response_stream(_stream(model, request, name), response_format=shape)
     return _respond(model, request, name, shape)
@@ -77,34 +83,46 @@ async def _stream(model: Player, request: ModelRequest, name: str | None) -> Asy
     update = partial(ChatResponseUpdate, role="assistant", response_id=id, message_id=id, model=name)
     for content in *map(Content.from_text, pieces(answer.text)), *_calls(answer):
         yield update(contents=[content])
-    yield update(contents=[Content.from_usage(_usage(answer))], finish_reason=FinishReason(answer.finish_reason))
+    if not answer.breaks_off:
+        yield update(contents=[Content.from_usage(_usage(answer))], finish_reason=FinishReason(answer.finish_reason))
 
 
 def _ask(model: Player, request: ModelRequest) -> Answer:
     answer = model.respond(replace(request, agent=asking.asker.get()))
-    if answer.status:
+    if answer.is_error:
+        kind = _content_filter_error() if answer.failure == "content_filter" else ChatClientException
         cause = provider_error(answer)
-        error = ChatClientException(f"The service failed to complete the prompt: {cause}", inner_exception=cause)
-        raise model.injected(error) from cause
+        raise model.injected(kind(f"The service failed to complete the prompt: {cause}", cause)) from cause
     return answer
 
 
-def _request(messages: Sequence[FrameworkMessage], options: Mapping[str, Any]) -> ModelRequest:
+def _content_filter_error() -> Any:
+    if installed("microsoft", "agent_framework_openai"):
+        return import_module("agent_framework_openai").OpenAIContentFilterException
+    return ChatClientContentFilterException
+
+
+def _request(messages: Sequence[FrameworkMessage], options: Mapping[str, Any], stream: bool) -> ModelRequest:
     instructions = [Message("system", options["instructions"])] if options.get("instructions") else []
     told = chat_completions.joined([*instructions, *(part for message in messages for part in _read(message))])
-    tools = (tool if isinstance(tool, Mapping) else {"name": tool.name} for tool in options.get("tools") or ())
-    return ModelRequest(told, chat_completions.read_tools(tools))
+    tools = [tool if isinstance(tool, Mapping) else _described(tool) for tool in options.get("tools") or ()]
+    return ModelRequest(told, chat_completions.read_tools(tools), None, chat_completions.read_schemas(tools), stream)
+
+
+def _described(tool: Any) -> Mapping[str, Any]:
+    return {"name": tool.name, "parameters": tool.parameters() if isinstance(tool, FunctionTool) else None}
 
 
 def _read(message: FrameworkMessage) -> Iterator[Message]:
-    calls = tuple(
-        read_call(each.name or "", each.arguments) for each in message.contents if each.type == "function_call"
-    )
+    asked = [each for each in message.contents if each.type == "function_call"]
+    calls = tuple(read_call(each.name or "", each.arguments) for each in asked)
     if message.text or calls:
-        yield Message(chat_completions.read_role(message.role), message.text, calls)
+        yield Message(
+            chat_completions.read_role(message.role), message.text, calls, tuple(each.call_id or "" for each in asked)
+        )
     for content in message.contents:
         if content.type == "function_result":
-            yield Message("tool", "" if content.result is None else str(content.result))
+            yield Message("tool", "" if content.result is None else str(content.result), (), (content.call_id or "",))
 
 
 def _calls(answer: Answer) -> list[Content]:

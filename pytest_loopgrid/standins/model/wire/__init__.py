@@ -11,5 +11,6 @@ from pytest_loopgrid.standins.model.wire.exchange import ModelRoute
 
 @contextmanager
 def intercepting() -> Iterator[None]:
-    with routed(ModelRoute()), once_imported("openai", openai_sdk.intercepted):
+    route = ModelRoute()
+    with routed(route), once_imported("openai", lambda: openai_sdk.intercepted(route)):
         yield

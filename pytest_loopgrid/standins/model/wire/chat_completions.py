@@ -25,7 +25,8 @@ def read_messages(body: Json) -> tuple[Message, ...]:
 def read_message(message: Json) -> Message:
     functions = (call.get("function") or call["custom"] for call in message.get("tool_calls") or ())
     calls = tuple(read_call(each["name"], each.get("arguments", each.get("input"))) for each in functions)
-    return Message(read_role(message["role"]), read_text(message.get("content")), calls)
+    ids = [call.get("id") for call in message.get("tool_calls") or ()] or [message.get("tool_call_id")]
+    return Message(read_role(message["role"]), read_text(message.get("content")), calls, tuple(filter(None, ids)))
 
 
 def read_role(role: str) -> Literal["system", "user", "assistant", "tool"]:
@@ -43,13 +44,20 @@ def read_tools(tools: Iterable[Json] | None) -> tuple[str, ...]:
     return tuple(tool.get("function", tool).get("name") or tool["type"] for tool in tools or ())
 
 
+def read_schemas(tools: Iterable[Json] | None) -> dict[str, Json]:
+    functions = (tool.get("function", tool) for tool in tools or ())
+    schemas = ((each.get("name"), each.get("parameters") or each.get("input_schema")) for each in functions)
+    return {name: schema for name, schema in schemas if name and schema}
+
+
 def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
     """One message for each turn of the model, although some clients send its text and each call apart."""
     result: list[Message] = []
     for message in messages:
         last = result[-1] if result else None
         if last and last.role == message.role == "assistant" and (last.calls or message.calls):
-            result[-1] = Message("assistant", last.text + message.text, last.calls + message.calls)
+            calls, ids = last.calls + message.calls, last.call_ids + message.call_ids
+            result[-1] = Message("assistant", last.text + message.text, calls, ids)
         else:
             result.append(message)
     return tuple(result)
@@ -81,6 +89,8 @@ def stream(answer: Answer, body: Json) -> Iterator[Json]:
     head = _head(answer, body, "chat.completion.chunk")
     for delta in _deltas(answer):
         yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    if answer.breaks_off:
+        return
     yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": answer.finish_reason}]}
     if (body.get("stream_options") or {}).get("include_usage"):
         yield {**head, "choices": [], "usage": usage(answer)}

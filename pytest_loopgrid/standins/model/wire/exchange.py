@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from pytest_loopgrid.isolation import network
-from pytest_loopgrid.runtime.http import Forward, Request, Response
+from pytest_loopgrid.runtime.http import Forward, NoReply, Request, Response
 from pytest_loopgrid.standins.model import asking, player, react
 from pytest_loopgrid.standins.model.player import Player, UnscriptedError
-from pytest_loopgrid.standins.model.wire import chat_completions, embeddings, responses
+from pytest_loopgrid.standins.model.wire import chat_completions, embeddings, errors, responses
 from pytest_loopgrid.standins.model.wire.chat_completions import Json
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
 
@@ -28,13 +28,24 @@ _CONTENT_KEYS = {"messages", "input", "prompt", "texts", "documents", "previous_
 
 
 class ModelRoute:
+    def __init__(self) -> None:
+        self.unanswered: dict[bytes, NoReply] = {}
+        """The bodies of the requests that the script last left without a reply."""
+
     def may_answer(self, method: str, host: str, path: str) -> bool:
         return method == "POST" and bool(_MODEL_PATH.search(path))
 
-    def answer(self, request: Request) -> Response | Forward | None:
+    def answer(self, request: Request) -> Response | NoReply | Forward | None:
         if not (exchange := Exchange.read(request.host, request.path, request.body)):
             return None
-        return Forward(exchange.reaching(request.headers), exchange.record) if exchange.is_live else exchange.answer()
+        if exchange.is_live:
+            return Forward(exchange.reaching(request.headers), exchange.record)
+        # One turn is one failure as the app sees it, so the SDK's own retries meet the same silence.
+        if request.headers.get("x-stainless-retry-count", "0") != "0" and request.body in self.unanswered:
+            return self.unanswered[request.body]
+        if isinstance(answer := exchange.answer(), NoReply):
+            self.unanswered[request.body] = answer
+        return answer
 
 
 @dataclass(frozen=True)
@@ -88,16 +99,18 @@ class Exchange:
         if not asking.tidying.get():
             self.model.heard(request, reply)
 
-    def answer(self) -> Response:
+    def answer(self) -> Response | NoReply:
         if self.path.endswith("/embeddings") and "input" in self.body:
             return Response(200, json.dumps(embeddings.whole(self.body)).encode())
         try:
             request = self.request()
             answer = self.model.respond(request)
         except UnscriptedError as error:
-            return _error(400, {"message": str(error), "type": "invalid_request_error", "code": "unscripted"})
-        if answer.status:
-            return _error(answer.status, answer.error, {INJECTED: "true"})
+            return _error(400, str(error), "unscripted")
+        if answer.failure in ("timeout", "outage"):
+            return NoReply(timed_out=answer.failure == "timeout")
+        if answer.is_error:
+            return _error(*errors.described(answer), {INJECTED: "true"})
         if not (self.body.get("tools") or self.body.get("response_format")) and react.offered(request.messages):
             answer = react.spell(answer)
         shape = responses if self.api == "responses" else chat_completions
@@ -106,7 +119,7 @@ class Exchange:
         if not self.body.get("stream"):
             return Response(200, json.dumps(shape.whole(answer, self.body)).encode())
         events = "".join(map(_event, shape.stream(answer, self.body)))
-        end = "" if shape is responses else "data: [DONE]\n\n"
+        end = "" if shape is responses or answer.breaks_off else "data: [DONE]\n\n"
         return Response(200, (events + end).encode(), {"content-type": "text/event-stream"})
 
     def request(self) -> ModelRequest:
@@ -121,28 +134,33 @@ class Exchange:
             else:
                 messages = chat_completions.read_messages(self.body)
             tools = chat_completions.read_tools(self.body.get("tools"))
+            schemas = chat_completions.read_schemas(self.body.get("tools"))
         except (AttributeError, KeyError, TypeError) as error:
             raise self.model.unscripted(
                 f"the app sent a malformed request to {self.host}{self.path}: {error!r}"
             ) from error
-        return react.read_request(ModelRequest(messages, tools, asking.asker.get()))
+        return react.read_request(
+            ModelRequest(messages, tools, asking.asker.get(), schemas, bool(self.body.get("stream")))
+        )
 
     def _conversation(self) -> tuple[Message, ...]:
         earlier = self.model.conversations.get(responses.continues(self.body), ())
         return earlier + responses.read_input(self.body)
 
     def _remember(self, parts: Iterable[Json]) -> Reply:
-        reply = responses.read_reply(parts)
-        so_far = (*self._conversation(), Message("assistant", reply.text, reply.calls))
+        said = responses.read_output(parts)
+        so_far = (*self._conversation(), said)
         for name in filter(None, (responses.final(parts)["id"], responses.conversation(self.body))):
             self.model.conversations[name] = so_far
-        return reply
+        return Reply(said.text, said.calls)
 
 
-def _error(status: int, error: Json, headers: dict[str, str] | None = None) -> Response:
+def _error(status: int, message: str, code: str | None, headers: dict[str, str] | None = None) -> Response:
     # One scripted error is one failure of the provider, after the SDK's own retries and without their pauses.
-    final = {"content-type": "application/json", "x-should-retry": "false", "retry-after": "0", **(headers or {})}
-    return Response(status, json.dumps({"error": error}).encode(), final)
+    final = {"content-type": "application/json", "x-should-retry": "false", **(headers or {})}
+    if status == 429:
+        final["retry-after"] = "1"
+    return Response(status, json.dumps(errors.openai_error(status, message, code)).encode(), final)
 
 
 def _event(event: Json) -> str:

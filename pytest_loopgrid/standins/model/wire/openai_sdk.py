@@ -4,7 +4,7 @@ import os
 import sys
 from asyncio import sleep
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from inspect import iscoroutinefunction
 from typing import Any
@@ -13,23 +13,15 @@ from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.patching import patched
 from pytest_loopgrid.standins.model import player
-from pytest_loopgrid.standins.model.wire.exchange import INJECTED
+from pytest_loopgrid.standins.model.wire.exchange import INJECTED, ModelRoute
 
 
 @contextmanager
-def intercepted() -> Iterator[None]:
+def intercepted(route: ModelRoute) -> Iterator[None]:
     openai = sys.modules["openai"]
-    base = private(private(openai, "_base_client"), "BaseClient")
-    make_error = private(base, "_make_status_error_from_response")
-
-    def make_marked_error(client: Any, response: Any) -> Any:
-        error = make_error(client, response)
-        if INJECTED in response.headers:
-            player.current().injected(error)
-        return error
-
     with (
-        patched(base, "_make_status_error_from_response", make_marked_error),
+        _marking(openai.APIStatusError, lambda error: INJECTED in error.response.headers),
+        _marking(openai.APIConnectionError, lambda error: error.request.content in route.unanswered),
         _signed_in(openai.OpenAI, "_refresh_api_key"),
         _signed_in(openai.AsyncOpenAI, "_refresh_api_key"),
         _signed_in(openai.AzureOpenAI, "_get_azure_ad_token"),
@@ -38,6 +30,18 @@ def intercepted() -> Iterator[None]:
         _deferring(openai.DefaultAsyncHttpxClient),
     ):
         yield
+
+
+def _marking(error_class: Any, is_injected: Callable[[Any], bool]) -> AbstractContextManager[None]:
+    build = error_class.__init__
+
+    def build_and_mark(error: Exception, *args: Any, **kwargs: Any) -> None:
+        build(error, *args, **kwargs)
+        with suppress(AttributeError, RuntimeError, TypeError):  # an upload, or an error that a test made from mocks
+            if is_injected(error):
+                player.current().injected(error)
+
+    return patched(error_class, "__init__", build_and_mark)
 
 
 def _signed_in(client_class: type, name: str) -> AbstractContextManager[None]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_loopgrid.standins.model.answer import Answer, pieces, read_call
 from pytest_loopgrid.standins.model.wire.chat_completions import CREATED, Json, joined, read_message, read_text
-from pytest_loopgrid.timeline import Message, Reply
+from pytest_loopgrid.timeline import Message
 
 
 def read_instructions(body: Json) -> tuple[Message, ...]:
@@ -33,9 +33,10 @@ def final(parts: Iterable[Json]) -> Json:
     return response
 
 
-def read_reply(parts: Iterable[Json]) -> Reply:
+def read_output(parts: Iterable[Json]) -> Message:
     said = list(_read_items(final(parts)["output"]))
-    return Reply("".join(each.text for each in said), tuple(call for each in said for call in each.calls))
+    calls, ids = (call for each in said for call in each.calls), (id for each in said for id in each.call_ids)
+    return Message("assistant", "".join(each.text for each in said), tuple(calls), tuple(ids))
 
 
 def response_id(answer: Answer) -> str:
@@ -47,7 +48,8 @@ def whole(answer: Answer, body: Json) -> Json:
         "id": response_id(answer),
         "object": "response",
         "created_at": CREATED,
-        "status": "completed",
+        "status": "incomplete" if answer.failure else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if answer.failure else None,
         "model": body.get("model", "scripted"),
         "output": _output(answer),
         "conversation": {"id": named} if (named := conversation(body)) else None,
@@ -57,7 +59,7 @@ def whole(answer: Answer, body: Json) -> Json:
         "tools": [],
         "usage": {
             "input_tokens": answer.input_tokens,
-            "input_tokens_details": {"cached_tokens": 0},
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
             "output_tokens": answer.output_tokens,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": answer.total_tokens,
@@ -66,16 +68,19 @@ def whole(answer: Answer, body: Json) -> Json:
 
 
 def stream(answer: Answer, body: Json) -> Iterator[Json]:
-    for number, (kind, event) in enumerate(_events(whole(answer, body))):
+    events = list(_events(whole(answer, body)))
+    while answer.breaks_off and events[-1][0].endswith(("done", "incomplete")):
+        events.pop()
+    for number, (kind, event) in enumerate(events):
         yield {"type": f"response.{kind}", "sequence_number": number, **event}
 
 
 def _read_items(items: Iterable[Json]) -> Iterator[Message]:
     for item in items:
         if item.get("type") == "function_call":
-            yield Message("assistant", calls=(read_call(item["name"], item["arguments"]),))
+            yield Message("assistant", "", (read_call(item["name"], item["arguments"]),), (item["call_id"],))
         elif item.get("type") == "function_call_output":
-            yield Message("tool", read_text(item["output"]))
+            yield Message("tool", read_text(item["output"]), (), (item["call_id"],))
         elif "role" in item:
             yield read_message(item)
 
@@ -89,11 +94,12 @@ def _output(answer: Answer) -> list[Json]:
         | {"arguments": call.arguments}
         for call in answer.calls
     )
-    return [{**item, "status": "completed"} for item in items]
+    last = "incomplete" if answer.failure else "completed"
+    return [{**item, "status": last if item is items[-1] else "completed"} for item in items]
 
 
 def _events(response: Json) -> Iterator[tuple[str, dict[str, Any]]]:
-    begun: Json = {**response, "status": "in_progress", "output": [], "usage": None}
+    begun: Json = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     for index, item in enumerate(response["output"]):
@@ -106,7 +112,7 @@ def _events(response: Json) -> Iterator[tuple[str, dict[str, Any]]]:
             yield "function_call_arguments.delta", {**place, "delta": item["arguments"]}
             yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}
         yield "output_item.done", {"output_index": index, "item": item}
-    yield "completed", {"response": response}
+    yield response["status"], {"response": response}
 
 
 def _text_events(part: Json, place: Json) -> Iterator[tuple[str, dict[str, Any]]]:
