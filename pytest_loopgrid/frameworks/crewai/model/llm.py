@@ -14,6 +14,7 @@ from pydantic import BaseModel, PrivateAttr
 
 from pytest_loopgrid.frameworks.crewai.model import chores
 from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.serving import served
 from pytest_loopgrid.standins.model import asking, player, react
 from pytest_loopgrid.standins.model.answer import Answer, pieces
 from pytest_loopgrid.standins.model.player import Player, UnscriptedError
@@ -58,7 +59,8 @@ class ScriptedLLM(BaseLLM):
         return Exchange(self, messages, *args, **kwargs).play()
 
     async def acall(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
-        return Exchange(self, messages, *args, **kwargs).play(after_hooks=False)  # no provider's acall runs them
+        # No provider's acall runs the hooks that follow a call.
+        return await served(Exchange(self, messages, *args, **kwargs).play, after_hooks=False)
 
     def supports_function_calling(self) -> bool:
         return not (self._react or any(model.react for model in player.players[-1:]))

@@ -22,6 +22,7 @@ from agent_framework.exceptions import ChatClientContentFilterException, ChatCli
 from agent_framework.observability import ChatTelemetryLayer
 
 from pytest_loopgrid.runtime.libraries import installed, private
+from pytest_loopgrid.runtime.serving import served
 from pytest_loopgrid.standins.model import asking, player
 from pytest_loopgrid.standins.model.answer import Answer, pieces, read_call
 from pytest_loopgrid.standins.model.player import Player
@@ -65,7 +66,7 @@ def play(
 
 
 async def _respond(model: Player, request: ModelRequest, name: str | None, shape: Any) -> ChatResponse[Any]:
-    answer = _ask(model, request)
+    answer = await served(_ask, model, request)
     text = [Content.from_text(answer.text)] if answer.text else []
     return ChatResponse(
         messages=FrameworkMessage("assistant", [*text, *_calls(answer)]),
@@ -78,7 +79,7 @@ async def _respond(model: Player, request: ModelRequest, name: str | None, shape
 
 
 async def _stream(model: Player, request: ModelRequest, name: str | None) -> AsyncIterator[ChatResponseUpdate]:
-    answer = _ask(model, request)
+    answer = await served(_ask, model, request)
     id = chat_completions.completion_id(answer)
     update = partial(ChatResponseUpdate, role="assistant", response_id=id, message_id=id, model=name)
     for content in *map(Content.from_text, pieces(answer.text)), *_calls(answer):
