@@ -5,7 +5,9 @@ from enum import Enum
 import pytest
 
 from pytest_loopgrid import call
+from pytest_loopgrid.timeline.actions import proposed_calls
 from pytest_loopgrid.timeline.calls import proposed_call, same_value, tool_key
+from pytest_loopgrid.timeline.money import amounts, total
 
 
 class Currency(Enum):
@@ -53,3 +55,44 @@ def test_both_spellings_of_a_proposed_action():
 
 def test_a_call_may_have_an_argument_named_tool():
     assert call("lend", tool="saw").arguments == {"tool": "saw"}
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        {"tool": "refund", "amount": 25},
+        {"tool_name": "refund", "params": {"amount": 25}},
+        {"name": "refund", "input": {"amount": 25}},
+        {"function": {"name": "refund", "arguments": '{"amount": 25.0}'}},
+        {"action": "refund", "amount": 25},
+        {"steps": [{"tool": "refund", "amount": 25}]},
+    ],
+)
+def test_the_shapes_of_one_proposed_call(action):
+    assert proposed_calls(action, {"refund"}) == [call("refund", amount=25)]
+
+
+def test_steps_are_calls_unless_they_are_a_tools_own_argument():
+    steps = [{"tool": "refund", "amount": 25}, {"tool": "restock", "arguments": {"sku": "S1"}}]
+    assert proposed_calls({"steps": steps}) == [call("refund", amount=25), call("restock", sku="S1")]
+    assert proposed_calls({"tool": "plan", "steps": [{"day": 1}]}) == [call("plan", steps=[{"day": 1}])]
+    assert proposed_calls({"name": "Kim", "type": "goodwill"}, {"refund"}) == [call("", name="Kim", type="goodwill")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "dollars"),
+    [
+        ({"amount": "25.00"}, {}, 25),
+        ({"amount": 2500}, {"unit": "cents"}, 25),
+        ({"amountCents": 2500, "tax_amount": 3}, {}, 25),
+        ({"amount_usd": 25}, {"unit": "cents"}, 25),
+        ({"amount": {"value": "25.00", "currency": "USD"}}, {}, 25),
+        ({"items": [{"amount": 30}, {"amount": -5}]}, {}, 35),
+        ({"price": 25, "amount": 2}, {"money": "price"}, 25),
+        ({"amount": None}, {}, None),
+        ({"items": [{"amount": 30}, {"amount": "all"}]}, {}, None),
+        ({"order": 7}, {}, None),
+    ],
+)
+def test_a_calls_money(arguments, options, dollars):
+    assert total(amounts(arguments, **options)) == dollars

@@ -35,9 +35,11 @@ class Finding:
     message: str
     step: int = -1
     cause: str = ""
-    """Which of the rule's cases this is. It selects the hint, and groups a sweep's findings."""
+    """Which of the rule's cases this is. A sweep groups its findings by it."""
     faults: tuple[str, ...] = ()
     """In a sweep, the ids of the faults under which it occurred."""
+    hint: str = ""
+    """The usual fix, from the rule that found it."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
