@@ -47,10 +47,10 @@ class Sweep(Displayed):
             for finding in run.findings:
                 if self.reasons.get((run, finding)) == reason:
                     groups.setdefault(cause_of(finding), []).append((finding, run))
-        causes = [
-            (replace(group[0][0], faults=tuple(dict.fromkeys(run.fault for _, run in group if run.fault))), group[0][1])
-            for group in groups.values()
-        ]
+        causes = []
+        for (finding, first), *others in groups.values():
+            plans = dict.fromkeys([first.plan.id, *(run.plan.id for _, run in others)] if first.plan else ())
+            causes.append((replace(finding, faults=tuple(plans)), first))
         return sorted(causes, key=lambda cause: CODES.index(cause[0].code))
 
     def __repr__(self) -> str:
