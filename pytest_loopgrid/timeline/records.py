@@ -5,6 +5,7 @@ from typing import Literal
 
 from pytest_loopgrid.timeline.conversation import ModelTurn
 from pytest_loopgrid.timeline.effects import Binding, Effect, Observed, PersonalData
+from pytest_loopgrid.timeline.reversals import Reversal
 from pytest_loopgrid.timeline.reviews import Review
 from pytest_loopgrid.timeline.witness import WitnessEvent
 from pytest_loopgrid.timeline.writes import Write
@@ -54,6 +55,7 @@ Record = (
     | Review
     | Binding
     | Effect
+    | Reversal
     | PersonalData
     | Write
     | Raised

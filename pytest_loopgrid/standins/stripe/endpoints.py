@@ -125,7 +125,9 @@ def find(method: str, path: str) -> tuple[Endpoint, tuple[str, ...]]:
 
 def _payments(account: Account, kind: str) -> Iterable[Json]:
     for payment in reversed(account.payments.values()):
-        yield objects.charge(payment, account.refunded[payment.charge]) if kind == "charges" else objects.intent(payment)
+        yield (
+            objects.charge(payment, account.refunded[payment.charge]) if kind == "charges" else objects.intent(payment)
+        )
 
 
 def _page(url: str, newest_first: Iterable[Json], form: Form) -> Json:

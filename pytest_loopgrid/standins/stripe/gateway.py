@@ -9,10 +9,10 @@ from threading import RLock
 from pytest_loopgrid.runtime.http import NoReply, Request, Response
 from pytest_loopgrid.standins import Context
 from pytest_loopgrid.standins.stripe import currencies, endpoints, objects
-from pytest_loopgrid.standins.stripe.account import Account
+from pytest_loopgrid.standins.stripe.account import Account, Event
 from pytest_loopgrid.standins.stripe.endpoints import Endpoint
 from pytest_loopgrid.standins.stripe.messages import ApiError, Form, Json, NotSupported, response
-from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus
+from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus, Raised, Redelivered, RunStarted
 from pytest_loopgrid.timeline.calls import as_number, tool_key
 from pytest_loopgrid.timeline.reversals import Reversal
 
@@ -64,6 +64,9 @@ class State:
     """By key, how many retries on the socket will get no reply."""
     delivered: int = 0
     """How many of the account's events have gone out as webhooks."""
+    delivered_before_run: int = 0
+    delivered_at: int = 0
+    """The timeline's length when they last went out."""
 
     def copy(self) -> "State":
         return replace(self, account=self.account.copy(), keys=self.keys.copy(), doomed=self.doomed.copy())
@@ -84,13 +87,28 @@ class Gateway:
             return self._refund(request)
         with self._injector.at("stripe", endpoint.__name__, ["before"]) as fault, self.lock:
             if fault:
+                self._timeline.add(Raised(ConnectionError(f"no reply to {request.method} {request.path}"), True))
                 return NoReply()
             answer = self._run(request, endpoint, parts)
             if endpoint in (endpoints.get_refund, endpoints.list_refunds):
-                self.settle()  # so that a loop which polls comes to an end
+                self._settle()  # so that a loop which polls comes to an end
             return self._response(answer)
 
-    def settle(self) -> None:
+    def take_events(self) -> list[Event]:
+        """The undelivered events. When a run's request is delivered again, so are its events: it may have died."""
+        with self.lock:
+            self._settle()
+            state, records = self.state, self._timeline.records
+            for record in records[state.delivered_at :]:
+                if isinstance(record, RunStarted):
+                    state.delivered_before_run = state.delivered
+                elif isinstance(record, Redelivered):
+                    state.delivered = state.delivered_before_run
+            events = state.account.events[state.delivered :]
+            state.delivered, state.delivered_at = len(state.account.events), len(records)
+            return events
+
+    def _settle(self) -> None:
         account = self.state.account
         undone = [each.id for each in account.refunds.values() if (each.status, each.later) == STATUSES["fails-later"]]
         account.settle()

@@ -21,6 +21,7 @@ from pytest_loopgrid.standins.stripe.webhooks import Webhook, signed
 from pytest_loopgrid.timeline import Binding, Effect
 from pytest_loopgrid.timeline.calls import as_number, show, tool_key
 
+_KEYS = "STRIPE_API_KEY", "STRIPE_SECRET_KEY", "STRIPE_WEBHOOK_SECRET"
 _MAX_BODY = 1 << 20
 _DEFAULT_RETRIES = 2
 
@@ -29,11 +30,16 @@ class Stripe(StandIn):
     """One account, which `sandbox.stripe()` opens. Until then, the SDK's requests to Stripe are refused."""
 
     def __init__(self, context: Context) -> None:
-        self._injector, self._gateway, self._process = context.injector, Gateway(context), os.getpid()
+        self._injector, self._undo = context.injector, context.undo
+        self._gateway, self._process = Gateway(context), os.getpid()
 
     def open(self, binding: Binding, allowed: Callable[[Effect], bool | None]) -> None:
         require("stripe")
         self._gateway.state.binding, self._gateway.state.allowed = binding, allowed
+        for name in _KEYS:
+            if name not in os.environ:
+                os.environ[name] = DUMMY_KEY
+                self._undo.callback(os.environ.pop, name, None)
 
     def serves(self, tool: str) -> bool:
         binding = self._gateway.state.binding
@@ -80,11 +86,7 @@ class Stripe(StandIn):
         """Let refunds settle, then take the undelivered events. The default secret is what a hidden key reads as."""
         if not isinstance(secret, str):
             raise TypeError(f"a webhook's secret is text, such as 'whsec_test', not {secret!r}")
-        with self._gateway.lock:
-            self._gateway.settle()
-            state = self._gateway.state
-            events, state.delivered = state.account.events[state.delivered :], len(state.account.events)
-        if not events:
+        if not (events := self._gateway.take_events()):
             return []
         with self._injector.at("stripe", "webhooks", ["twice", "reversed"]) as fault:
             deliveries = {"twice": events * 2, "reversed": events[::-1]}[fault.kind] if fault else events
@@ -128,7 +130,7 @@ class Stripe(StandIn):
             self._gateway.state = trunk
 
     def may_answer(self, method: str, host: str, path: str) -> bool:
-        return host == "api.stripe.com"
+        return host == "api.stripe.com" and self._gateway.state.binding is not None
 
     def answer(self, request: Request) -> Response | NoReply:
         __tracebackhide__ = True
