@@ -1,6 +1,8 @@
 """The optional frameworks: whether one is installed, and checked access to names that it does not promise to keep."""
 
+import re
 import sys
+from functools import cache
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, Literal
@@ -36,6 +38,34 @@ def framework(extra: str) -> Adapter:
     __tracebackhide__ = True
     require(extra)
     return by_name()[extra]
+
+
+def is_at_least(distribution: str, oldest: str) -> bool:
+    """A copy that was never installed has no version to hold against it."""
+    return _numbers(_version(distribution) or oldest) >= _numbers(oldest)
+
+
+def require_at_least(distribution: str, oldest: str) -> None:
+    __tracebackhide__ = True
+    if not is_at_least(distribution, oldest):
+        raise UnsupportedVersion(
+            f"pytest-loopgrid needs {distribution} {oldest} or later, but {_version(distribution)} is installed: "
+            f'pip install "{distribution}>={oldest}"'
+        )
+
+
+@cache
+def _version(distribution: str) -> str | None:
+    from importlib import metadata
+
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 def _module_of(extra: str) -> str:
