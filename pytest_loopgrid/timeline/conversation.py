@@ -6,6 +6,10 @@ from typing import Any, Literal
 
 from pytest_loopgrid.timeline.calls import Call
 
+Failure = Literal["timeout", "outage", "content_filter", "length", "stream_cut"]
+TurnId = tuple[str | None, int]
+"""The name of a script, which for most is their agent's, and a position in it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
@@ -41,17 +45,23 @@ class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     status: int | None = None
-    failure: Literal["timeout", "outage", "content_filter", "length", "stream_cut"] | None = None
-    """Another way for the service to fail. The last two deliver only the first part of the text and calls."""
+    failure: Failure | None = None
+    """Another way for the service to fail. "length" and "stream_cut" deliver only the start of the text and calls."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.status or self.failure)
 
 
 @dataclass(frozen=True, slots=True)
 class ModelTurn:
     request: ModelRequest
     reply: Reply
-    turn: tuple[str | None, int] | None = None
-    """The agent whose script was played and the place in it. None where a sweep made the model improvise."""
+    turn: TurnId | None = None
+    """The turn that was played. None where a sweep made the model improvise."""
     scripted: tuple[Call, ...] = ()
     """The calls that the script holds there, which a sweep may have altered in `reply`."""
     mutations: tuple[tuple[str, object], ...] = ()
-    """The arguments that a sweep made the model get wrong, and their new values."""
+    """The arguments that a sweep made the model get wrong, by paths such as `items.0.amount`, and their new values."""
+    follows: TurnId | None = None
+    """The turn before it in the same conversation."""

@@ -1,113 +1,212 @@
 """The points of a script: each turn, and each call that it asks for."""
 
-import json
-from collections import Counter
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 from pytest_loopgrid.faults import Choice, Fault
-from pytest_loopgrid.standins.model.mistakes import mistakes
-from pytest_loopgrid.standins.model.script import Script, model_error
+from pytest_loopgrid.standins.model import schemas, verdicts
+from pytest_loopgrid.standins.model.hindsight import Hindsight
+from pytest_loopgrid.standins.model.known import Known, ends
+from pytest_loopgrid.standins.model.mistakes import ON_MONEY, Mistake, mistakes, money_paths
+from pytest_loopgrid.standins.model.numbering import Numbering
+from pytest_loopgrid.standins.model.places import Place
+from pytest_loopgrid.standins.model.script import CUTS, Script, model_error
 from pytest_loopgrid.standins.protocol import Context
-from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Reply
+from pytest_loopgrid.timeline import Binding, ModelTurn, Reply
 from pytest_loopgrid.timeline.calls import Call, tool_key
+from pytest_loopgrid.timeline.conversation import TurnId
+
+_SERVICE = {
+    "error": model_error(500),
+    "rate_limit": model_error(429),
+    "timeout": model_error("timeout"),
+    "outage": model_error("outage"),
+    "content_filter": model_error("content_filter"),
+    "length": model_error("length"),
+    "stream_cut": model_error("stream_cut"),
+}
+_UNKNOWN_CALL = Call("unknown_tool")
 
 
 class ScriptFaults:
-    """Points are numbered in the order of the scripts, which concurrent agents cannot disturb."""
+    """For one run of a sweep."""
 
-    def __init__(self, context: Context, scripts: Mapping[str | None, Script]) -> None:
-        self._context = context
-        self._first_turn: dict[str | None, int] = {}
-        self._calls: dict[str | None, Counter[str]] = {}
-        turns, calls = 0, Counter[str]()
-        for agent in sorted(scripts, key=lambda agent: agent or ""):
-            script = scripts[agent]
-            self._first_turn[agent], self._calls[agent] = turns + 1 - script.position, calls.copy()
-            coming = script.turns[script.position :]
-            turns += len(coming)
-            calls.update(tool_key(call.tool) for turn in coming if isinstance(turn, Reply) for call in turn.calls)
+    def __init__(self, context: Context, scripts: Collection[Script], clean: Sequence[ModelTurn]) -> None:
+        self._injector, self._log = context.injector, context.timeline.log
+        self._numbering, self._hindsight = Numbering(scripts, clean), Hindsight(self._log)
 
-    def vary(self, turn: ModelTurn) -> list[ModelTurn]:
-        """The turns to play in place of this one."""
+    def vary(self, turn: ModelTurn, before: Place | None) -> tuple[list[ModelTurn], bool]:
+        """The turns to play in place of this one, and whether it is still due after them."""
         assert turn.turn
-        agent, position = turn.turn
-        injector, log = self._context.injector, self._context.timeline.log
-        step, counts = len(log.records), self._calls.setdefault(agent, Counter())
+        at = _Turn(turn, turn.turn, before, len(self._log.records), self._hindsight)
         with ExitStack() as stack:
-            name = str(self._first_turn.get(agent, 1) + position)
-            fault = stack.enter_context(injector.at("model", name, partial(_turn_choices, turn, log, step)))
+            name = self._numbering.turn(turn.turn)
+            fault = stack.enter_context(self._injector.at("model", name, at.choices, like=at.likeness))
+            if fault and (first := at.instead(fault)):
+                return [first], True
             on_calls = []
-            for call in turn.reply.calls:
-                counts[tool := tool_key(call.tool)] += 1
-                point = injector.at("call", tool, partial(_call_choices, call, log, step), counts[tool])
+            for place, call in enumerate(() if turn.reply.failed else turn.reply.calls):
+                tool, number = tool_key(call.tool), self._numbering.call(turn.turn, place, call)
+                like = repr((tool, turn.request.agent, sorted(call.arguments)))
+                point = self._injector.at("call", tool, partial(at.call_choices, call), number, like=like)
                 on_calls.append(stack.enter_context(point))
-        turns = _with_mistaken_calls(turn, on_calls) if any(on_calls) else [turn]
-        if fault and fault.kind == "error":
-            return [replace(turn, reply=model_error()), *turns]
-        if fault:
-            fields, mutation = _mutated(_json_object(turn.reply.text), fault)
-            return [replace(turn, reply=replace(turn.reply, text=json.dumps(fields)), mutations=mutation)]
-        return turns
+        if any(on_calls):
+            return at.with_mistaken_calls(on_calls), False
+        return [at.with_mistaken_answer(fault) if fault else turn], False
 
 
-def _turn_choices(turn: ModelTurn, log: Log, step: int) -> Iterator[Choice]:
-    yield "error"
-    if not turn.reply.calls and (fields := _json_object(turn.reply.text)) and (binding := _led_to(log, step)):
-        yield from ((kind, name) for kind, name, _, _ in mistakes(fields, binding.money))
+@dataclass
+class _Turn:
+    """What can go wrong with one turn. Hindsight picks the faults worth a run; playing one needs only its id."""
+
+    turn: ModelTurn
+    id: TurnId
+    before: Place | None
+    step: int
+    hindsight: Hindsight
+
+    @property
+    def likeness(self) -> str:
+        request, reply = self.turn.request, self.turn.reply
+        role = next((message.text[:200] for message in request.messages[:1] if message.role == "system"), "")
+        fields = self._structured.fields if self._structured else None
+        said = [call.tool for call in reply.calls[:3]] or (list(fields) if isinstance(fields, dict) else [])
+        return repr((request.agent, request.tools, re.sub(r"\w*\d\w*", "", role), said, bool(request.tool_results)))
+
+    def choices(self) -> Iterator[Choice]:
+        request, reply = self.turn.request, self.turn.reply
+        if reply.failed:
+            return
+        self.hindsight.catch_up()
+        yield from (kind for kind in _SERVICE if kind != "stream_cut" or request.streamed)
+        if self.hindsight.bindings and not reply.calls:
+            binding = self.hindsight.led_to(self.id) or next(iter(self.hindsight.bindings.values()))
+            yield from _offered(self._answers_mistakes(), binding)
+            if not self._structured and verdicts.flipped(reply.text):
+                yield "flipped"
+        follower = self.hindsight.followers.get(self.id)
+        for tool in request.tools:  # once in a conversation, when the model has done all that it was asked
+            is_last_chance = not (follower and tool in follower.request.tools)
+            if is_last_chance and tool_key(tool) in self.hindsight.bindings and self._unasked(tool):
+                yield "unasked", tool
+        yield from self._reactions()
+
+    def call_choices(self, call: Call) -> Iterator[Choice]:
+        self.hindsight.catch_up()
+        if binding := self._binding(call, self.id):
+            yield from _offered(self._mistakes(call), binding)
+            yield from ("repeated", "doubled", "skipped", "after_unknown")
+        elif self.hindsight.bindings and self.id not in self.hindsight.followers:
+            # The model is never told how this call went: it is a structured answer in the form of a call.
+            yield from _offered(self._mistakes(call), next(iter(self.hindsight.bindings.values())))
+
+    def instead(self, fault: Fault) -> ModelTurn | None:
+        """What the model does first, if this fault puts off the turn."""
+        turn = self.turn
+        if failure := _SERVICE.get(fault.kind):
+            return replace(turn, reply=replace(turn.reply, failure=failure.failure) if fault.kind in CUTS else failure)
+        if fault.kind == "unasked" and (call := self._unasked(fault.detail)):
+            return ModelTurn(turn.request, Reply(calls=(call,)), follows=turn.follows)
+        if fault.kind == "again" and self.before and (calls := self._calls_to_retry()):
+            earlier = replace(self.before.played, request=turn.request, reply=Reply(calls=calls))
+            for mistake in self._changes(calls[0]):
+                if mistake.detail == fault.detail:
+                    changed = Reply(calls=(Call(calls[0].tool, mistake.made_in(calls[0].arguments)),))
+                    return replace(earlier, reply=changed, mutations=(mistake.mutation, *earlier.mutations))
+            return earlier
+        return None
+
+    def with_mistaken_answer(self, fault: Fault) -> ModelTurn:
+        turn = self.turn
+        if self._structured and (mistake := _find(self._answers_mistakes(), fault)):
+            text = self._structured.text_with(mistake.made_in(self._structured.fields))
+            return replace(turn, reply=Reply(text), mutations=(mistake.mutation,))
+        if fault.kind == "flipped" and (flipped := verdicts.flipped(turn.reply.text)):
+            return replace(turn, reply=Reply(flipped))
+        return turn
+
+    def with_mistaken_calls(self, faults: Sequence[Fault | None]) -> list[ModelTurn]:
+        """A turn left with no call is dropped, so the model goes straight on to its closing words."""
+        turn = self.turn
+        now: list[Call] = []
+        again: list[Call] = []
+        mutations: tuple[tuple[str, object], ...] = ()
+        for call, fault in zip(turn.reply.calls, faults, strict=True):
+            if fault and fault.detail and (mistake := _find(self._mistakes(call), fault)):
+                call, mutations = Call(call.tool, mistake.made_in(call.arguments)), (*mutations, mistake.mutation)
+            kind = fault.kind if fault else ""
+            now += {"skipped": [], "doubled": [call, call], "after_unknown": [_UNKNOWN_CALL, call]}.get(kind, [call])
+            again += [call] if kind == "repeated" else []
+        first = [replace(turn, reply=replace(turn.reply, calls=tuple(now)), mutations=mutations)] if now else []
+        return [*first, *(replace(turn, reply=Reply(calls=(call,))) for call in again)]
+
+    def _reactions(self) -> Iterator[Choice]:
+        """After a tool's error, real models mostly ask again: as before, or with an argument changed."""
+        before = self.before
+        if not (before and (calls := self._calls_to_retry()) and (binding := self._binding(calls[0], before.id))):
+            return
+        results = self.turn.request.tool_results[-len(before.played.reply.calls) :]
+        if self.hindsight.tool_failed(before.step, self.step, results):
+            if calls != self.turn.reply.calls:
+                yield "again"
+            changes = self._changes(calls[0])
+            money = money_paths(changes, binding.money)
+            others = [each for each in changes if each.path not in money]
+            for change in *ends([each for each in changes if each.path in money], 3), *ends(others, 3):
+                yield "again", change.detail
+
+    def _calls_to_retry(self) -> tuple[Call, ...]:
+        """Those of the turn before: the bound ones, or all if the model knows the tool by another name."""
+        self.hindsight.catch_up()
+        calls = self.before.played.reply.calls if self.before and not self.before.played.reply.failed else ()
+        return tuple(call for call in calls if tool_key(call.tool) in self.hindsight.bindings) or calls
+
+    def _changes(self, call: Call) -> list[Mistake]:
+        """One small change to each value. A model that was refused tries less money, not more."""
+        return list({each.path: each for each in self._mistakes(call) if each.kind in ("changed", "lowered")}.values())
+
+    def _unasked(self, tool: str) -> Call | None:
+        """A call from the tool's schema. If the model has already called the tool, that call about another record."""
+        earlier = (call for message in self.turn.request.messages for call in message.calls)
+        made = [call for call in (*earlier, *self.turn.reply.calls) if tool_key(call.tool) == tool_key(tool)]
+        if not made:
+            schema = {**self._schema(tool), "type": "object"}
+            return Call(tool, schemas.example(tool, schema, schema, self._known))
+        swaps = (each for each in self._mistakes(made[-1]) if each.kind.startswith("swapped"))
+        others = (Call(tool, each.made_in(made[-1].arguments)) for each in swaps if isinstance(each.value, str))
+        return next((call for call in others if call not in made), None)
+
+    def _binding(self, call: Call, id: TurnId) -> Binding | None:
+        return self.hindsight.bindings.get(tool_key(call.tool)) or self.hindsight.led_to(id)
+
+    def _mistakes(self, call: Call) -> list[Mistake]:
+        return [] if call.raw is not None else list(mistakes(call.arguments, self._schema(call.tool), self._known))
+
+    def _answers_mistakes(self) -> list[Mistake]:
+        return list(mistakes(self._structured.fields, {}, self._known)) if self._structured else []
+
+    def _schema(self, tool: str) -> Any:
+        offered = self.turn.request.schemas
+        return offered.get(tool) or next((offered[name] for name in offered if tool_key(name) == tool_key(tool)), {})
+
+    @cached_property
+    def _structured(self) -> verdicts.Structured | None:
+        return None if self.turn.reply.calls else verdicts.structured(self.turn.reply.text)
+
+    @cached_property
+    def _known(self) -> Known:
+        self.hindsight.catch_up()
+        return Known(self.turn.request.messages, self.hindsight.orders(self.step))
 
 
-def _call_choices(call: Call, log: Log, step: int) -> Iterator[Choice]:
-    if binding := _bindings(log).get(tool_key(call.tool)) or _led_to(log, step):
-        yield from ((kind, name) for kind, name, _, _ in mistakes(call.arguments, binding.money))
-        yield from ("repeated", "doubled", "skipped")
+def _offered(found: Sequence[Mistake], binding: Binding) -> Iterator[Choice]:
+    money = money_paths(found, binding.money)
+    return ((each.kind, each.detail) for each in found if each.kind not in ON_MONEY or each.path in money)
 
 
-def _bindings(log: Log) -> dict[str, Binding]:
-    return {tool_key(record.tool): record for record in log.records if isinstance(record, Binding)}
-
-
-def _led_to(log: Log, step: int) -> Binding | None:
-    """The tool that had an effect before the model's next turn, if no call under its own name accounts for that."""
-    turns = (record for record in log.records if isinstance(record, ModelTurn))
-    asked_for = {tool_key(call.tool) for turn in turns for call in turn.reply.calls}
-    later = (record for record in islice(log.records, step, None) if isinstance(record, ModelTurn | Effect))
-    effect = next(islice(later, 1, None), None)
-    if isinstance(effect, Effect) and tool_key(effect.tool) not in asked_for:
-        return _bindings(log)[tool_key(effect.tool)]
-    return None
-
-
-def _with_mistaken_calls(turn: ModelTurn, faults: list[Fault | None]) -> list[ModelTurn]:
-    """A turn left with no call is dropped, so the model goes straight on to its closing words."""
-    now: list[Call] = []
-    again: list[Call] = []
-    mutations: tuple[tuple[str, object], ...] = ()
-    for call, fault in zip(turn.reply.calls, faults, strict=True):
-        if fault and fault.detail:
-            arguments, mutation = _mutated(call.arguments, fault)
-            call, mutations = Call(call.tool, arguments), mutations + mutation
-        kind = fault.kind if fault else None
-        now += [] if kind == "skipped" else [call, call] if kind == "doubled" else [call]
-        again += [call] if kind == "repeated" else []
-    first = [replace(turn, reply=replace(turn.reply, calls=tuple(now)), mutations=mutations)] if now else []
-    return [*first, *(replace(turn, reply=Reply(calls=(call,))) for call in again)]
-
-
-def _mutated(arguments: Mapping[str, Any], fault: Fault) -> tuple[Mapping[str, Any], tuple[tuple[str, object], ...]]:
-    for kind, name, value, whole in mistakes(arguments, money=fault.detail):
-        if (kind, name) == (fault.kind, fault.detail):
-            return whole, ((name, value),)
-    return arguments, ()
-
-
-def _json_object(text: str) -> dict[str, Any]:
-    """A structured answer's fields. An app may act on those just as on a call's arguments."""
-    try:
-        return fields if isinstance(fields := json.loads(text), dict) else {}
-    except ValueError:
-        return {}
+def _find(found: Sequence[Mistake], fault: Fault) -> Mistake | None:
+    return next((each for each in found if (each.kind, each.detail) == (fault.kind, fault.detail)), None)

@@ -11,7 +11,7 @@ from pytest_loopgrid.runtime.adapters import on_every_adapter
 from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins.model import wire
 from pytest_loopgrid.standins.model.player import Player, players
-from pytest_loopgrid.standins.model.script import Script, Turn, as_reply
+from pytest_loopgrid.standins.model.script import Script, Turn, When, as_reply, name_of
 
 _patches = ExitStack()
 
@@ -19,20 +19,27 @@ _patches = ExitStack()
 class Model(Player):
     """Plays a script to whichever framework asks, and logs what it was told."""
 
-    def script(self, *turns: Turn, agent: str | None = None) -> None:
-        """Replace the script. With `agent`, give that agent a script of its own."""
+    def script(self, *turns: Turn, agent: str | None = None, when: When | None = None) -> None:
+        """Replace the script. With `agent`, give that agent a script of its own.
+
+        With `when`, give one to the conversations that hold this text, or for whose request this function is true.
+        """
+        if not (when is None or callable(when) or (isinstance(when, str) and when.strip())):
+            raise TypeError(f"`when` is text that a conversation holds, or a function of the request, not {when!r}")
         if self._is_recorded:  # a test's own script comes before its recording
             self._scripts, self._is_recorded = {}, False
             self._stop_recording()
         agent = agent and agent.strip()
-        self._scripts[agent] = Script(agent, tuple(turn if callable(turn) else as_reply(turn) for turn in turns))
+        fixed = tuple(turn if callable(turn) else as_reply(turn) for turn in turns)
+        name = name_of(agent, when, self._scripts.values())
+        self._scripts[name] = Script(name, agent, fixed, when)
 
     def replay(self, path: str | PathLike[str]) -> None:
         """Play a recorded script."""
         from pytest_loopgrid.standins.model.recording import load
 
         self._stop_recording()
-        self._scripts = {agent: Script(agent, tuple(turns)) for agent, turns in load(Path(path)).items()}
+        self._scripts = {agent: Script(agent, agent, tuple(turns)) for agent, turns in load(Path(path)).items()}
         self._is_recorded = True
 
     @contextmanager

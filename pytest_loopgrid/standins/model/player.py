@@ -1,7 +1,7 @@
 """Plays the scripts, for the wire and for each framework's adapter."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from hashlib import blake2b
@@ -14,8 +14,11 @@ from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.model import asking, react
 from pytest_loopgrid.standins.model.answer import Answer
 from pytest_loopgrid.standins.model.faults import ScriptFaults
-from pytest_loopgrid.standins.model.script import JustRecorded, Script, StrayingScript
-from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Record, Reply
+from pytest_loopgrid.standins.model.order import Order
+from pytest_loopgrid.standins.model.places import Place, Places
+from pytest_loopgrid.standins.model.script import JustRecorded, Script, ScriptError, choose
+from pytest_loopgrid.standins.model.straying import Straying
+from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Reply
 from pytest_loopgrid.timeline.calls import Call
 
 if TYPE_CHECKING:
@@ -38,33 +41,20 @@ class Player(StandIn):
         self._context, self._timeline = context, context.timeline
         self._faults: ScriptFaults | None = None
         self._scripts: dict[str | None, Script] = {}
-        self._held: dict[str | None, tuple[Call, ...]] = {}
-        self._dropped: tuple[Call, ...] = ()
-        self._answered: Counter[str | None] = Counter()
+        self._straying: Straying | None = None
+        self._places, self._order = Places(), Order()
+        self._held: dict[int, tuple[Call, ...]] = {}
+        self._answered: Counter[tuple[str | None, ...]] = Counter()
         self._is_recorded = False
         self._real_keys = ExitStack()
         self._lock = RLock()
 
     def answer(self, request: ModelRequest) -> Reply:
-        with self._lock:
-            self.requests.append(request)
-            held = self._held.pop(request.agent, ())
-            if not request.tool_results:  # the conversation that they belonged to is over
-                self._dropped, held = self._dropped + held, ()
-            reply = Reply(calls=held) if held else self._play(request)
-            if len(reply.calls) > 1 and react.offered(request.messages):
-                # ReAct has no parallel calls, so they take one step each.
-                self._held[request.agent] = reply.calls[1:]
-                return replace(reply, calls=reply.calls[:1])
-            return reply
+        return self._answer(request)[0]
 
     def respond(self, request: ModelRequest) -> Answer:
-        """`answer`, as a provider sends it. Ids are counted for each agent, so that no race can change them."""
-        with self._lock:
-            reply = Reply() if asking.tidying.get() else self.answer(request)
-            self._answered[request.agent] += 1
-            place = repr((self._context.name, request.agent, self._answered[request.agent]))
-        return Answer.to(request, reply, blake2b(place.encode(), digest_size=10).hexdigest())
+        """`answer`, as a provider sends it."""
+        return self._sent(request, Reply(), None) if asking.tidying.get() else self._answer(request)[1]
 
     def heard(self, request: ModelRequest, reply: Reply) -> None:
         """Log and record a turn of the real model."""
@@ -91,41 +81,66 @@ class Player(StandIn):
 
     def unplayed(self, *, app_failed: bool) -> list[str]:
         lines = [line for script in self._scripts.values() for line in script.unplayed(app_failed=app_failed)]
-        calls = chain(self._dropped, *self._held.values())
+        calls = chain(*self._held.values())
         return lines + [f"{call!r} of a ReAct turn was never played" for call in calls]
 
     @contextmanager
     def branch(self, branch: Branch) -> Iterator[None]:
         """Play copies of the scripts for one run of a sweep: strictly, or straying from the clean run's turns."""
-        trunk = self._scripts, self._held, self._dropped, self.requests, self.conversations
-        self._scripts = {
-            agent: replace(script) if branch.clean is None else _straying(script, branch.clean)
-            for agent, script in self._scripts.items()
-        }
-        self._faults = ScriptFaults(self._context, self._scripts)
-        self._held, self.requests, self.conversations = self._held.copy(), self.requests[:], self.conversations.copy()
+        trunk = self._scripts, self._places, self._held, self.requests, self.conversations
+        self._scripts = {name: replace(script) for name, script in self._scripts.items()}
+        self._places, self._held = self._places.copy(), self._held.copy()
+        self.requests, self.conversations = self.requests[:], self.conversations.copy()
+        clean = [record for record in branch.clean or () if isinstance(record, ModelTurn)]
+        self._faults = ScriptFaults(self._context, self._scripts.values(), clean)
+        if branch.clean is not None:
+            self._straying = Straying(self._scripts, clean, self._places, self._faults, self._context.injector)
         heard = {agent: len(turns) for agent, turns in self.recorder.scripts.items()} if self.recorder else {}
         try:
             with real_keys() if self.recorder else nullcontext():
                 yield
         finally:
-            self._scripts, self._held, self._dropped, self.requests, self.conversations = trunk
-            self._faults = None
+            self._scripts, self._places, self._held, self.requests, self.conversations = trunk
+            self._faults = self._straying = None
             if self.recorder:  # the real model answers only the clean run; the faults play what it said
                 for agent, turns in self.recorder.scripts.items():
-                    self._scripts[agent] = JustRecorded(agent, tuple(turns), heard.get(agent, 0))
+                    self._scripts[agent] = JustRecorded(agent, agent, tuple(turns), position=heard.get(agent, 0))
                 self.recorder = None
 
-    def _vary(self, turn: ModelTurn) -> list[ModelTurn]:
-        return self._faults.vary(turn) if self._faults else [turn]
+    def _answer(self, request: ModelRequest) -> tuple[Reply, Answer]:
+        with self._lock:
+            self.requests.append(request)
+            before = self._places.find(request)
+        if before and before.held and request.tool_results:
+            place, reply = before, Reply(calls=before.held)
+        else:
+            place = self._play(request, before)
+            reply = place.played.reply
+        # ReAct has no parallel calls, so they take one step each.
+        held = reply.calls[1:] if react.offered(request.messages) and not reply.failed else ()
+        reply = replace(reply, calls=reply.calls[:1]) if held else reply
+        answer = self._sent(request, reply, place.script)
+        with self._lock:
+            if held or place.step in self._held:
+                self._held[place.step] = held
+            self._places.add(request, reply, [call.id for call in answer.calls], replace(place, held=held))
+        return reply, answer
 
-    def _play(self, request: ModelRequest) -> Reply:
-        script = self._scripts.get(request.agent) or self._scripts.get(None)
+    def _sent(self, request: ModelRequest, reply: Reply, script: Script | None) -> Answer:
+        """Ids are counted for each agent and each `when`, so that no race can change them."""
+        asker = (request.agent, script.name) if script and script.when else (request.agent,)
+        with self._lock:
+            self._answered[asker] += 1
+            place = repr((self._context.name, *asker, self._answered[asker]))
+        return Answer.to(request, reply, blake2b(place.encode(), digest_size=10).hexdigest())
+
+    def _play(self, request: ModelRequest, before: Place | None) -> Place:
+        """No lock is held around a fault's point, where the search may keep this caller waiting."""
         try:
-            turn = script.play(request, self._vary) if script else None
-        except Exception as error:
-            raise self.unscripted(f"a function in the model's script raised {error!r}") from error
-        if turn is None:
+            place = self._straying.play(request, before) if self._straying else self._in_order(request, before)
+        except ScriptError as error:
+            raise self.unscripted(str(error)) from error.__cause__
+        if place is None:
             asker = f" by {request.agent!r}" if request.agent else ""
             advice = (
                 "" if self._scripts else ". Give it one with model.script(...), or record one with --loopgrid-record"
@@ -133,20 +148,23 @@ class Player(StandIn):
             raise self.unscripted(
                 f"the model was asked{asker} beyond its script (request {len(self.requests)}){advice}"
             )
-        self._timeline.add(turn)
-        return turn.reply
+        return replace(place, step=self._timeline.add(place.played))
 
-
-def _straying(script: Script, clean: Sequence[Record]) -> StrayingScript:
-    openings = {
-        played.turn[1]: played.request
-        for played in clean
-        if isinstance(played, ModelTurn)
-        and played.turn
-        and played.turn[0] == script.agent
-        and not played.request.tool_results
-    }
-    return StrayingScript(script.agent, script.turns, script.position, openings=openings)
+    def _in_order(self, request: ModelRequest, before: Place | None) -> Place | None:
+        with self._lock:
+            own = before and self._scripts.get(before.script.name)
+            script = own if own and own.when and own.has_turns else choose(self._scripts.values(), request)
+            if not (script and script.has_turns):
+                return None
+            if not before and request.tool_results:  # a history that the app rewrote
+                before = self._places.latest.get(script.name)
+            position = script.position
+            script.position += 1
+            turn = script.turn(position, request, before.id if before else None)
+            self._order.take(script, turn, self._timeline.log)
+        if self._faults:  # on a sweep's clean run, the search notes the points
+            self._faults.vary(turn, before)
+        return Place(script, turn, position)
 
 
 players: list[Player] = []

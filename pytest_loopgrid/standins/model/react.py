@@ -26,12 +26,13 @@ def read_request(request: ModelRequest) -> ModelRequest:
 
 
 def read_reply(reply: Reply) -> Reply:
-    """A reply that spells out an action is a call."""
-    if reply.calls or _FINAL in reply.text or not (action := _ACTION.search(reply.text)):
+    """A reply that spells out an action is a call. CrewAI ignores an observation and answer that the model invents."""
+    step = reply.text.partition(_OBSERVATION)[0]
+    if reply.calls or _FINAL in step or not (action := _ACTION.search(step)):
         return reply
-    arguments = reply.text[action.end() :].partition(_OBSERVATION)[0].strip().removesuffix("```").strip()
-    thought = reply.text[: action.start()].removeprefix("```").strip().removeprefix("Thought:").strip()
-    return Reply(thought, (read_call(action[1].strip(), arguments),))
+    arguments = step[action.end() :].strip().removesuffix("```").strip()
+    thought = step[: action.start()].removeprefix("```").strip().removeprefix("Thought:").strip()
+    return replace(reply, text=thought, calls=(read_call(action[1].strip(), arguments),))
 
 
 def read_answer(reply: Reply) -> Reply:

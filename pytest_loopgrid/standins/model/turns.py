@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from pytest_loopgrid.standins.model.answer import as_json
 from pytest_loopgrid.standins.model.script import as_reply, model_error
 from pytest_loopgrid.timeline import Reply
 from pytest_loopgrid.timeline.calls import Call
+from pytest_loopgrid.timeline.conversation import Failure
 from pytest_loopgrid.yaml_file import Strict, Text
 
 
@@ -28,12 +29,6 @@ class StoredCall(Strict):
         return Call(self.call, self.arguments, self.raw)
 
 
-class StoredError(Strict):
-    """`{error: 500}`"""
-
-    error: int = Field(ge=400, le=599)
-
-
 def _kind(value: object) -> str | None:
     if isinstance(value, dict):
         return "<error>" if value.keys() & {"error", "model_error"} else "<call>"
@@ -48,6 +43,26 @@ def _one_of(kinds: str) -> Discriminator:
 _Text = Annotated[str, Tag("<text>")]
 _Call = Annotated[StoredCall, Tag("<call>")]
 _Parts = Annotated[list[Annotated[_Text | _Call, _one_of("text or a call")]], Field(min_length=1), Tag("<list>")]
+
+
+class StoredError(Strict):
+    """`{error: 500}`, `{error: timeout}`, or `{error: length, turn: ...}` for a turn that is cut short."""
+
+    error: Annotated[int, Field(ge=400, le=599)] | Failure
+    turn: Annotated[_Text | _Call | _Parts, _one_of("text, a call or a list of both")] | None = None
+
+    @field_validator("error", mode="before")
+    @classmethod
+    def _known(cls, error: Any) -> Any:
+        model_error(error)  # one message, where the union would give one for each of its members
+        return error
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        read_turn(self)
+        return self
+
+
 StoredTurn = Annotated[
     _Text | _Call | _Parts | Annotated[StoredError, Tag("<error>")], _one_of("text, a call, a list of both or an error")
 ]
@@ -55,15 +70,16 @@ StoredTurn = Annotated[
 
 def read_turn(turn: StoredTurn) -> Reply:
     if isinstance(turn, StoredError):
-        return model_error(turn.error)
+        return model_error(turn.error, None if turn.turn is None else read_turn(turn.turn))
     parts = turn if isinstance(turn, list) else [turn]
     return as_reply([part if isinstance(part, str) else part.as_call() for part in parts])
 
 
 def spell_turn(reply: Reply) -> object:
     """The plain data that `StoredTurn` reads back as this reply."""
-    if reply.status:
-        return {"error": reply.status}
+    if reply.failed:
+        cut = {"turn": spell_turn(Reply(reply.text, reply.calls))} if reply.text or reply.calls else {}
+        return {"error": reply.status or reply.failure, **cut}
     parts: list[object] = [reply.text] if reply.text or not reply.calls else []
     for call in reply.calls:
         arguments = {"arguments": as_json(call.arguments)} if call.raw is None else {"raw": call.raw}

@@ -1,0 +1,53 @@
+"""What a run has shown so far. Each record is read once, however many points ask."""
+
+from threading import Lock
+
+from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised
+from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.conversation import TurnId
+
+
+class Hindsight:
+    def __init__(self, log: Log) -> None:
+        self.bindings: dict[str, Binding] = {}
+        self.followers: dict[TurnId, ModelTurn] = {}
+        self._orders: list[tuple[int, str]] = []
+        self._asked_for: set[str] = set()
+        self._next_effect: dict[TurnId | None, Effect] = {}
+        self._last_turn: TurnId | None = None
+        self._log, self._read, self._lock = log, 0, Lock()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            for step in range(self._read, end := len(self._log.records)):
+                record = self._log.records[step]
+                if isinstance(record, Binding):
+                    self.bindings[tool_key(record.tool)] = record
+                elif isinstance(record, Effect):
+                    self._next_effect.setdefault(self._last_turn, record)
+                elif isinstance(record, ModelTurn):
+                    self._last_turn = record.turn
+                    self._asked_for.update(tool_key(call.tool) for call in record.reply.calls)
+                    if record.follows and record.follows != record.turn:
+                        self.followers.setdefault(record.follows, record)
+            self._read = end
+
+    def orders(self, step: int) -> list[str]:
+        """Those that the sandbox held by this step."""
+        return [order for placed, order in self._orders if placed < step]
+
+    def led_to(self, turn: TurnId) -> Binding | None:
+        """The tool that had an effect before the model's next turn, if no call under its own name accounts for that."""
+        effect = self._next_effect.get(turn)
+        return None if not effect or tool_key(effect.tool) in self._asked_for else self.bindings[tool_key(effect.tool)]
+
+    def tool_failed(self, start: int, end: int, results: tuple[str, ...]) -> bool:
+        """Whether between these steps a payment failed, or an exception reached the framework or the model."""
+        for record in self._log.records[start:end]:
+            if isinstance(record, Effect) and (record.raised or record.status not in ("paid", "replayed")):
+                return True
+            if isinstance(record, Raised):
+                said = str(record.error)
+                if not record.injected or (said and any(said in result for result in results)):
+                    return True
+        return False
