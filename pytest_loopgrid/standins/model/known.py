@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any, TypeVar
 
 from pytest_loopgrid.timeline import Message
@@ -60,7 +59,7 @@ class Known:
             found += [word for word in self._words if word.isdigit() and len(word) == len(text)]
         elif _looks_like_an_id(text):
             ids = [each for each in self.ids if each != text and ("@" in each) == ("@" in text)]
-            alike = [each for each in ids if _shape(each) == _shape(text) or len(commonprefix([each, text])) > 2]
+            alike = [each for each in ids if _shape(each) == _shape(text) or each[:3] == text[:3]]
             found += alike or ([] if set(found) - {text} else ids[:1])
         if text in self._orders or "order" in name.lower():
             found += self._orders

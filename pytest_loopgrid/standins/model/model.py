@@ -34,6 +34,10 @@ class Model(Player):
         name = name_of(agent, when, self._scripts.values())
         self._scripts[name] = Script(name, agent, fixed, when)
 
+    def is_scripted(self, agent: str | None = None) -> bool:
+        """Whether the test has given this script. A recording does not count."""
+        return not self._is_recorded and (agent and agent.strip()) in self._scripts
+
     def replay(self, path: str | PathLike[str]) -> None:
         """Play a recorded script."""
         from pytest_loopgrid.standins.model.recording import load

@@ -79,6 +79,10 @@ class Player(StandIn):
         # Scripted words stay out of the exception: CrewAI sleeps and retries on some of them.
         return UnscriptedError("the scripted model has no answer")
 
+    def refused(self, message: str) -> None:
+        """Note a request that the real provider would refuse."""
+        self._timeline.add(Alarm("breaks-model", message))
+
     def unplayed(self, *, app_failed: bool) -> list[str]:
         lines = [line for script in self._scripts.values() for line in script.unplayed(app_failed=app_failed)]
         calls = chain(*self._held.values())

@@ -22,7 +22,7 @@ def offered(messages: Sequence[Message]) -> tuple[str, ...]:
 def read_request(request: ModelRequest) -> ModelRequest:
     """The same request with its tools, calls and results where a native one has them."""
     messages = tuple(part for message in request.messages for part in _unfold(message))
-    return ModelRequest(messages, request.tools or offered(messages), request.agent)
+    return replace(request, messages=messages, tools=request.tools or offered(messages))
 
 
 def read_reply(reply: Reply) -> Reply:

@@ -77,5 +77,7 @@ def _number(seen: list[Any], schema: Schema, *, whole: bool) -> int | float:
             continue
         if (low is None or number > low) and (high is None or number < high):
             return float(number) if number % 1 else int(number)
-    middle = (low + high) / 2 if low is not None and high is not None else low + 1 if low is not None else (high or 0) - 1
+    middle = (
+        (low + high) / 2 if low is not None and high is not None else low + 1 if low is not None else (high or 0) - 1
+    )
     return int(middle) if whole else float(middle)

@@ -15,9 +15,12 @@ _OPPOSITES = {
     **{no: yes for yes, no in _PAIRS},
     **dict.fromkeys(("deny", "decline", "refuse", "escalate"), "approve"),
     **dict.fromkeys(("denied", "declined", "refused"), "approved"),
-    **{"block": "allow", "blocked": "allowed"},
+    "block": "allow",
+    "blocked": "allowed",
 }
-_OPENING_WORD = re.compile(r"(?:.*Final Answer:)?\W*(?:(?:verdict|decision|answer)\W+)?(\w+)\**(?:[.,:!\n]| -|$)", re.I | re.S)
+_OPENING_WORD = re.compile(
+    r"(?:.*Final Answer:)?\W*(?:(?:verdict|decision|answer)\W+)?(\w+)\**(?:[.,:!\n]| -|$)", re.I | re.S
+)
 _START = re.compile(r"\{\s*\"|\[\s*\{")
 _MOST_TRIES = 5
 
