@@ -175,7 +175,7 @@ class _Turn:
         made = [call for call in (*earlier, *self.turn.reply.calls) if tool_key(call.tool) == tool_key(tool)]
         if not made:
             schema = {**self._schema(tool), "type": "object"}
-            return Call(tool, schemas.example(tool, schema, schema, self._known))
+            return Call(tool, schemas.example(tool, schema, schema, self._known)) if "properties" in schema else None
         swaps = (each for each in self._mistakes(made[-1]) if each.kind.startswith("swapped"))
         others = (Call(tool, each.made_in(made[-1].arguments)) for each in swaps if isinstance(each.value, str))
         return next((call for call in others if call not in made), None)
