@@ -1,7 +1,7 @@
 """Plays the scripts, for the wire and for each framework's adapter."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from hashlib import blake2b
@@ -18,7 +18,7 @@ from pytest_loopgrid.standins.model.order import Order
 from pytest_loopgrid.standins.model.places import Place, Places
 from pytest_loopgrid.standins.model.script import JustRecorded, Script, ScriptError, choose
 from pytest_loopgrid.standins.model.straying import Straying
-from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Reply
+from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Record, Reply
 from pytest_loopgrid.timeline.calls import Call
 
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ class Player(StandIn):
         """What a provider of the Responses API keeps between requests, by id."""
         self.recorder: Recorder | None = None
         """Set while the app's real model answers."""
+        self.clean: Sequence[Record] | None = None
+        """On a faulty run of a sweep, the records of the clean one."""
         self._context, self._timeline = context, context.timeline
         self._faults: ScriptFaults | None = None
         self._scripts: dict[str | None, Script] = {}
@@ -95,6 +97,7 @@ class Player(StandIn):
         self._scripts = {name: replace(script) for name, script in self._scripts.items()}
         self._places, self._held = self._places.copy(), self._held.copy()
         self.requests, self.conversations = self.requests[:], self.conversations.copy()
+        self.clean = branch.clean
         clean = [record for record in branch.clean or () if isinstance(record, ModelTurn)]
         self._faults = ScriptFaults(self._context, self._scripts.values(), clean)
         if branch.clean is not None:
@@ -105,7 +108,7 @@ class Player(StandIn):
                 yield
         finally:
             self._scripts, self._places, self._held, self.requests, self.conversations = trunk
-            self._faults = self._straying = None
+            self._faults = self._straying = self.clean = None
             if self.recorder:  # the real model answers only the clean run; the faults play what it said
                 for agent, turns in self.recorder.scripts.items():
                     self._scripts[agent] = JustRecorded(agent, agent, tuple(turns), position=heard.get(agent, 0))
