@@ -49,6 +49,6 @@ def ask_model(harness, *results):
     """The model's next call, or None once it has finished."""
     messages = Message("user", "Refund it"), *(Message("tool", str(result)) for result in results)
     reply = harness.model.answer(ModelRequest(messages, ("refund",)))
-    if reply.status:
+    if reply.failed:
         raise ConnectionError("the model's provider failed")
     return reply.calls[0] if reply.calls else None

@@ -39,6 +39,8 @@ class Redelivered:
     """Within a run, the caller sends its request again. `after` says what became of the delivery before."""
 
     after: Literal["success", "failure", "crash", "still running"]
+    error: BaseException | None = None
+    """What that delivery raised."""
 
 
 @dataclass(frozen=True, slots=True)
