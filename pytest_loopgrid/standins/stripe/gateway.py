@@ -143,8 +143,6 @@ class Gateway:
         """Once an endpoint starts to run, Stripe keeps its answer under the key, be it an error or not."""
         form = Form.of(request)
         try:
-            if "authorization" not in request.headers:
-                raise ApiError("You did not provide an API key.", 401)
             if (key := _key(request)) and len(key[1]) > 255:
                 raise ApiError("An idempotency key has at most 255 characters.")
             if kept := self._kept(request):

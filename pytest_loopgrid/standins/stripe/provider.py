@@ -10,8 +10,6 @@ from typing import Any, get_args
 from pytest_loopgrid.faults import check_choice
 from pytest_loopgrid.isolation.keys import DUMMY_KEY
 from pytest_loopgrid.runtime.http import NoReply, Request, Response, routed
-from pytest_loopgrid.runtime.libraries import require
-from pytest_loopgrid.runtime.patching import once_imported
 from pytest_loopgrid.runtime.refusals import refuse
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.stripe import currencies, objects, sdk
@@ -20,6 +18,8 @@ from pytest_loopgrid.standins.stripe.gateway import STATUSES, WIRE_FAULTS, Gatew
 from pytest_loopgrid.standins.stripe.webhooks import Webhook, signed
 from pytest_loopgrid.timeline import Binding, Effect
 from pytest_loopgrid.timeline.calls import as_number, show, tool_key
+
+API_HOST = "api.stripe.com"
 
 _KEYS = "STRIPE_API_KEY", "STRIPE_SECRET_KEY", "STRIPE_WEBHOOK_SECRET"
 _MAX_BODY = 1 << 20
@@ -34,7 +34,7 @@ class Stripe(StandIn):
         self._gateway, self._process = Gateway(context), os.getpid()
 
     def open(self, binding: Binding, allowed: Callable[[Effect], bool | None]) -> None:
-        require("stripe")
+        sdk.check()
         self._gateway.state.binding, self._gateway.state.allowed = binding, allowed
         for name in _KEYS:
             if name not in os.environ:
@@ -117,7 +117,7 @@ class Stripe(StandIn):
 
     @contextmanager
     def intercepting(self) -> Iterator[None]:
-        with once_imported("stripe", lambda: sdk.intercepted(self._takes, self.answer)), routed(self):
+        with sdk.intercepted(self._takes, self.answer), routed(self):
             yield
 
     @contextmanager
@@ -130,7 +130,7 @@ class Stripe(StandIn):
             self._gateway.state = trunk
 
     def may_answer(self, method: str, host: str, path: str) -> bool:
-        return host == "api.stripe.com" and self._gateway.state.binding is not None
+        return host == API_HOST and self._gateway.state.binding is not None
 
     def answer(self, request: Request) -> Response | NoReply:
         __tracebackhide__ = True
@@ -143,7 +143,7 @@ class Stripe(StandIn):
 
     def _takes(self, host: str) -> bool:
         is_open_here = self._gateway.state.binding is not None and os.getpid() == self._process
-        return is_open_here or _is_stripes(host)
+        return is_open_here or host == API_HOST
 
     def _answer_on_socket(self, request: Request) -> Response | NoReply:
         """Here an SDK's retries look like any request, so a connection that drops stays down for the usual two."""
@@ -155,7 +155,3 @@ class Stripe(StandIn):
         if isinstance(reply, NoReply) and "x-stripe-client-user-agent" in request.headers:
             doomed[key] = _DEFAULT_RETRIES
         return reply
-
-
-def _is_stripes(host: str) -> bool:
-    return host.rstrip(".").lower().endswith(".stripe.com")

@@ -2,8 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,19 +13,37 @@ from httpx import Headers
 
 from pytest_loopgrid.isolation.keys import DUMMY_KEY
 from pytest_loopgrid.runtime.http import NoReply, Request, Response
-from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.libraries import UnsupportedVersion, private, require
+from pytest_loopgrid.runtime.patching import once_imported, patched
 from pytest_loopgrid.runtime.serving import served
-from pytest_loopgrid.runtime.wrapping import replaced
 
 Answer = Callable[[Request], Response | NoReply]
 
+_MODULE = "stripe._api_requestor"
+
+
+def intercepted(takes: Callable[[str], bool], answer: Answer) -> AbstractContextManager[None]:
+    """`takes` says, by the host of its API, whether a client's requests go to `answer`."""
+    return once_imported(_MODULE, lambda: _patched(takes, answer))
+
+
+def check() -> None:
+    """Raise unless an SDK is installed that we can stand under."""
+    require("stripe")
+    _seams(import_module(_MODULE))
+
+
+def _seams(module: ModuleType) -> tuple[Any, Any]:
+    return private(private(module, "_APIRequestor"), "_get_http_client"), private(module, "merge_options")
+
 
 @contextmanager
-def intercepted(takes: Callable[[str], bool], answer: Answer) -> Iterator[None]:
-    """`takes` says, by the host of its API, whether a client's requests go to `answer`."""
-    module = private(sys.modules["stripe"], "_api_requestor")
-    requestor = private(module, "_APIRequestor")
-    real_client, real_options = private(requestor, "_get_http_client"), private(module, "merge_options")
+def _patched(takes: Callable[[str], bool], answer: Answer) -> Iterator[None]:
+    try:
+        real_client, real_options = _seams(module := sys.modules[_MODULE])
+    except UnsupportedVersion:  # which matters only to a test that asks for Stripe; the network stays closed
+        yield
+        return
 
     def is_taken(options: Any) -> bool:
         return takes(urlsplit(options.base_addresses.get("api") or "").hostname or "")
@@ -35,7 +55,7 @@ def intercepted(takes: Callable[[str], bool], answer: Answer) -> Iterator[None]:
         merged = real_options(options, request)
         return {**merged, "api_key": DUMMY_KEY} if not merged.get("api_key") and is_taken(options) else merged
 
-    with replaced(requestor, "_get_http_client", http_client), replaced(module, "merge_options", with_a_key):
+    with patched(module._APIRequestor, "_get_http_client", http_client), patched(module, "merge_options", with_a_key):
         yield
 
 
