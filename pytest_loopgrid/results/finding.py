@@ -26,6 +26,8 @@ CODES = (
 )
 """Gravest first."""
 
+WRONG_PAYMENTS = CODES[:4]
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -40,6 +42,14 @@ class Finding:
     """In a sweep, the ids of the faults under which it occurred."""
     hint: str = ""
     """The usual fix, from the rule that found it."""
+    by_model: bool = False
+    """Whether it took nothing but a mistake that a sweep made the model make."""
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """Lowest for the most harm: wrong payments lead, and first those that need no mistake by the model."""
+        is_payment = self.code in WRONG_PAYMENTS
+        return not is_payment, is_payment and self.by_model, CODES.index(self.code)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
