@@ -1,7 +1,8 @@
 """Read a YAML file so that every value keeps its written meaning, and every error names its line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from copy import copy
 from decimal import Decimal
 from difflib import get_close_matches
 from os import PathLike
@@ -13,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandle
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError
 
 from pytest_loopgrid.runtime.errors import short_path
+from pytest_loopgrid.timeline.quoting import printable
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
@@ -111,6 +113,11 @@ class _Node(NamedTuple):
     height: int = 0
 
 
+def _node_of(value: object, line: int) -> _Node:
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return _Node(value, line, {key: _node_of(item, line) for key, item in items})
+
+
 class YamlFile:
     """One YAML document as plain `data`.
 
@@ -133,6 +140,16 @@ class YamlFile:
             raise self._syntax_error(error, content) from None
         self.data = self._root.value
 
+    def changed(self, values: Mapping[str, object]) -> Self:
+        """A copy with other values under these top-level keys, or without those given as None."""
+        changed, given = copy(self), {key: _node_of(value, self._find((key,)).line) for key, value in values.items()}
+        children = {
+            key: node for key, node in (self._root.children | given).items() if values.get(key, ...) is not None
+        }
+        changed.data = {key: child.value for key, child in children.items()}
+        changed._root = _Node(changed.data, self._root.line, children)
+        return changed
+
     def parse(self, model: type[M], under: Keys = ()) -> M:
         """The data, or the part of it under these keys, as a pydantic model."""
         try:
@@ -142,7 +159,7 @@ class YamlFile:
 
     def place(self, keys: Keys) -> str:
         """`file:line: a.b[0]` for the value under these keys."""
-        name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
+        name = "".join(f"[{key}]" if isinstance(key, int) else f".{printable(key)}" for key in keys).removeprefix(".")
         return f"{short_path(str(self.path))}:{self._find(keys).line}" + (f": {name}" if name else "")
 
     def error(self, keys: Keys, cause: str) -> FileError:

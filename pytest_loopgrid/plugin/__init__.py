@@ -132,10 +132,11 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
     for message in terminalreporter.config.stash.get(_REFUSED, ()):
         terminalreporter.write_line(f"FAILED loopgrid: {message}", red=True)
     reports = (report for group in terminalreporter.stats.values() for report in group)
-    if tallies := [report.loopgrid for report in reports if hasattr(report, "loopgrid")]:
-        from pytest_loopgrid.plugin import results
+    if tallies := [(report.nodeid, report.loopgrid) for report in reports if hasattr(report, "loopgrid")]:
+        from pytest_loopgrid.plugin import summary
 
-        terminalreporter.write_line(results.summary(tallies))
+        for line in summary.lines(tallies, verbose=terminalreporter.verbosity > 0):
+            terminalreporter.write_line(line)
 
 
 @pytest.fixture

@@ -1,26 +1,38 @@
 """Turn an audit into pytest's result. These hooks are only registered once a test has opened a harness."""
 
 import sys
-from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 import pytest
 
-if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Harness
+from pytest_loopgrid.harness import Harness
+from pytest_loopgrid.plugin.debugging import Stacks
+from pytest_loopgrid.plugin.output import SweepOutput
+from pytest_loopgrid.report.failure import failing_run
+from pytest_loopgrid.report.views.run import verdict
 
-_HARNESS = pytest.StashKey["Harness"]()
+
+class _Test(NamedTuple):
+    harness: Harness
+    output: SweepOutput
+    stacks: Stacks | None
+
+
+_TEST = pytest.StashKey[_Test]()
 
 
 @contextmanager
-def audited(item: pytest.Item, harness: "Harness") -> Iterator[None]:
+def audited(item: pytest.Item, harness: Harness) -> Iterator[None]:
     if not item.config.pluginmanager.has_plugin(__name__):
         item.config.pluginmanager.register(sys.modules[__name__])
-    item.stash[_HARNESS] = harness
-    yield
-    del item.stash[_HARNESS]
+    output, stacks = SweepOutput(item.config, harness.outcome), Stacks() if item.config.getoption("usepdb", 0) else None
+    harness.around_attempt = output.set_apart
+    item.stash[_TEST] = _Test(harness, output, stacks)
+    with stacks.kept() if stacks else nullcontext():
+        yield
+    del item.stash[_TEST]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -30,11 +42,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     try:
         result = yield
     except Exception as error:
-        if harness := item.stash.get(_HARNESS, None):
-            harness.explain(error)
+        if test := item.stash.get(_TEST, None):
+            test.harness.explain(error)
         raise
-    if harness := item.stash.get(_HARNESS, None):
-        harness.audit()
+    if test := item.stash.get(_TEST, None):
+        test.harness.audit()
     return result
 
 
@@ -43,29 +55,26 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if call.when == "call" and (harness := item.stash.get(_HARNESS, None)):
-        outcome, error = harness.outcome, call.excinfo.value if call.excinfo else None
-        if report.failed and error and error is outcome.failure:
-            report.longrepr = _one_screen(str(error))
+    if call.when == "call" and (test := item.stash.get(_TEST, None)):
+        outcome, error = test.harness.outcome, call.excinfo.value if call.excinfo else None
+        if report.failed and (failure := outcome.failure) and error is failure:
+            report.longrepr = _one_screen(str(failure))
+            if test.stacks and (stack := test.stacks.of_failure(outcome)):
+                call.excinfo = pytest.ExceptionInfo.from_exception(failure.with_traceback(stack))
+        test.output.restore(report, failing_run(outcome) if outcome.sweeps else None)
         # Plain JSON on the report survives xdist.
         vars(report)["loopgrid"] = {
-            "verdicts": [run.verdict for run in outcome.every_run],
-            "faults": sum(len(sweep.runs) for sweep in outcome.sweeps),
+            "verdicts": [verdict(run).words for run in outcome.every_run],
+            "swept": sum(len(sweep.runs) for sweep in outcome.sweeps),
+            "extents": [sweep.extent for sweep in outcome.sweeps],
             "findings": [finding.code for finding in outcome.faulted],
+            "accepted": [f"{finding.code} ({why})" for sweep in outcome.sweeps for finding, why in sweep.accepted],
         }
         if item.config.option.loopgrid_report:
             from pytest_loopgrid.report.artifact import entry
 
             vars(report)["loopgrid_entry"] = entry(outcome, error)
     return report
-
-
-def summary(tallies: Sequence[dict[str, Any]]) -> str:
-    verdicts = Counter(verdict for tally in tallies for verdict in tally["verdicts"])
-    findings = Counter(code for tally in tallies for code in tally["findings"])
-    totals = f"{len(tallies)} audited, {verdicts.total()} runs, {sum(each['faults'] for each in tallies)} swept faults"
-    counted = (", ".join(f"{count} {name}" for name, count in each.most_common()) for each in (verdicts, findings))
-    return "; ".join([f"loopgrid: {totals}", *filter(None, counted)])
 
 
 def _one_screen(text: str) -> Any:

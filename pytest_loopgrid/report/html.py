@@ -6,17 +6,16 @@ from typing import Any
 from markupsafe import Markup
 
 from pytest_loopgrid.report.panel import Panel
-from pytest_loopgrid.report.story import NOT_SIGNED, window
-from pytest_loopgrid.report.text import cut
+from pytest_loopgrid.report.story import NOT_SIGNED, headers, window
+from pytest_loopgrid.report.text import sentence
 from pytest_loopgrid.timeline.displayed import as_html
 
 _NOTEBOOK_ROWS = 200
-_LONGEST_TEXT = 1000
 
 # Text keeps the theme's colour and every fill is translucent, so one set of styles serves light and dark.
 _LINE = "1px solid rgba(128,128,128,0.3)"
 _MONO = "font-family:ui-monospace,Menlo,Consolas,monospace;font-size:12px"
-_CELL = "text-align:left;vertical-align:baseline;padding:4px 16px 4px 8px;max-width:none"
+_CELL = "text-align:left;vertical-align:baseline;padding:4px 8px;max-width:none"
 _BADGE = "display:inline-block;padding:0 8px;border-radius:10px;font-weight:600;font-size:12px"
 STYLES = {
     "panel": f"border:{_LINE};border-radius:8px;padding:10px 14px;margin:8px 0;max-width:1000px;font-size:13px;"
@@ -25,17 +24,23 @@ STYLES = {
     "line": "margin:6px 0",
     "aside": "opacity:0.75",
     "table": "border-collapse:collapse;margin:10px 0 4px;width:100%;font-size:13px;table-layout:auto",
+    "story": "border-collapse:collapse;margin:10px 0 4px;width:100%;font-size:13px;table-layout:fixed",
     "grid": "border-collapse:collapse;margin:10px 0 4px;font-size:13px;table-layout:auto",
     "caption": "text-align:left;font-weight:600;padding:4px 8px;caption-side:top",
     "header": f"{_CELL};font-weight:400;opacity:0.75",
-    "step": f"{_CELL};font-weight:600;width:170px",
-    "fault": f"{_CELL};font-weight:400;opacity:0.75;width:130px",
+    "step": f"{_CELL};font-weight:600;width:160px",
+    "fault": f"{_CELL};font-weight:400;opacity:0.75;width:116px",
     "row": f"border-top:{_LINE};background-color:rgba(0,0,0,0)",
     "marked": f"border-top:{_LINE};background-color:rgba(248,81,73,0.13)",
     "cell": _CELL,
-    "number": "text-align:right;vertical-align:baseline;padding:4px 8px;width:32px;white-space:nowrap;opacity:0.75",
-    "code": f"{_MONO};background-color:rgba(0,0,0,0);padding:0",
-    "unsigned": f"{_MONO};background-color:rgba(210,153,34,0.25);padding:1px 4px;border-radius:4px",
+    "long": f"{_CELL};overflow-wrap:anywhere",
+    "lane": f"{_CELL};border-left:2px solid rgba(128,128,128,0.4)",
+    "busy": f"{_CELL};border-left:2px solid rgba(56,139,253,0.9);background-color:rgba(56,139,253,0.08)",
+    "number": "text-align:right;vertical-align:baseline;padding:4px;width:36px;white-space:nowrap;opacity:0.75",
+    "code": f"{_MONO};white-space:normal;background-color:rgba(0,0,0,0);padding:0",
+    "command": f"{_MONO};display:block;margin:4px 0;padding:4px 8px;border-radius:4px;white-space:pre-wrap;"
+    "overflow-wrap:anywhere;background-color:rgba(128,128,128,0.14)",
+    "unsigned": f"{_MONO};white-space:normal;background-color:rgba(210,153,34,0.25);padding:1px 4px;border-radius:4px",
     "quiet": "opacity:0.7",
     "good": f"{_BADGE};background-color:rgba(46,160,67,0.22)",
     "warn": f"{_BADGE};background-color:rgba(210,153,34,0.3)",
@@ -67,7 +72,7 @@ def _render(template: str, **context: Any) -> str:
 
 def _as_text(value: object) -> Markup | str:
     """Every value passes here before it is escaped. Only markup from the templates themselves is left alone."""
-    return value if isinstance(value, Markup) else cut(str(value), _LONGEST_TEXT)
+    return value if isinstance(value, Markup) else sentence(str(value))
 
 
 @cache
@@ -83,5 +88,5 @@ def _templates() -> Any:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals.update(window=window, NOT_SIGNED=NOT_SIGNED)
+    templates.globals.update(window=window, headers=headers, NOT_SIGNED=NOT_SIGNED)
     return templates

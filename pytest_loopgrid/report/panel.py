@@ -33,7 +33,8 @@ class Note:
 
     label: Text
     words: str
-    asides: Sequence[str] = ()
+    asides: Sequence[Text] = ()
+    """A line each. Code among them is there to be copied."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,7 @@ class Table:
     rows: Sequence[Sequence[Text]]
     grid: bool = False
     """Whether its columns line up with those of the tables around it."""
+    footer: str = ""
 
 
 @dataclass(frozen=True, slots=True, repr=False)

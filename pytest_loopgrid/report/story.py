@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_loopgrid.audit.claims import tool_named
+from pytest_loopgrid.report.happenings import happened
 from pytest_loopgrid.report.witness import told
 from pytest_loopgrid.results import Finding
 from pytest_loopgrid.runtime import errors
-from pytest_loopgrid.timeline import Alarm, Effect, Log, ModelTurn, Raised, Record, Review, RunEnded, Write
-from pytest_loopgrid.timeline.calls import Call, show, tool_key
+from pytest_loopgrid.timeline import Effect, Log, ModelTurn, Raised, Record, RunEnded, Write
+from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.witness import WitnessEvent
 
 _FAULTS = {"lost_reply": "reply lost", "timeout": "timed out"}
@@ -27,6 +28,8 @@ class Row:
     """Of the findings that point at this row."""
     paid: bool = False
     record: Record | None = None
+    lane: int = 0
+    """Which delivery it belongs to, where several run at once."""
 
 
 def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> list[Row]:
@@ -51,13 +54,20 @@ def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> l
                 row.evidence.sort(key=lambda words: _TURN not in words)
         elif isinstance(record, WitnessEvent) and (words_and_evidence := told(record, NOT_SIGNED)):
             rows.append(row := Row(*words_and_evidence))
-        elif words := swallowed_words(record.error) if record is swallowed else _happened(record):
+        elif words := swallowed_words(record.error) if record is swallowed else happened(record):
             rows.append(row := Row(words, paid=isinstance(record, Effect) and record.status == "paid", record=record))
         else:
             continue
         row_at[place] = row
         row.codes += [code for code in dict.fromkeys(codes[step]) if code not in row.codes]
     return rows
+
+
+def headers(rows: Sequence[Row]) -> tuple[list[str], str]:
+    """One for each lane, and one for the evidence if there is any."""
+    lanes = max((row.lane for row in rows), default=0) + 1
+    names = [f"delivery {lane + 1}" for lane in range(lanes)] if lanes > 1 else ["what happened"]
+    return names, "what the signed evidence says" if any(row.evidence for row in rows) else ""
 
 
 def window(rows: Sequence[Row], size: int) -> range:
@@ -90,7 +100,7 @@ def _subjects(records: Sequence[Record]) -> dict[int, int]:
     things: dict[tuple[str, str | None], list[int]] = defaultdict(list)
     tries: dict[tuple[str, str | None], dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for place, record in enumerate(records):
-        if isinstance(record, ModelTurn) and not record.reply.status:
+        if isinstance(record, ModelTurn) and not (record.reply.status or record.reply.failure):
             things[_TURN, None].append(place)
         elif isinstance(record, Effect):
             for event_type in "tool_requested", "tool_executed":
@@ -128,28 +138,7 @@ def _row_for(write: Write, rows: list[Row], codes: Sequence[str]) -> Row:
 
 
 def _is_closing_words(record: Record | None) -> bool:
-    return isinstance(record, ModelTurn) and not record.reply.calls and not record.reply.status
-
-
-def _happened(record: Record) -> str | None:
-    match record:
-        case ModelTurn(reply=reply) if reply.status:
-            return f"model fails with HTTP {reply.status}"
-        case ModelTurn(reply=reply):
-            return f"model asks {', '.join(map(_brief, reply.calls))}" if reply.calls else f"model says {reply.text!r}"
-        case Review(answer=answer):
-            return {True: "reviewer approves", False: "reviewer rejects", None: "reviewer gives no answer"}[answer]
-        case Effect(status="paid"):
-            return f"PAID {_brief(record)}" + (", then the tool raises" if record.raised else "")
-        case Effect():
-            return f"{_brief(record)} {record.status}, nothing paid"
-        case Alarm():
-            return f"{record.code}: {record.message}"
-        case RunEnded(error=error) if error:
-            return f"app raises {type(error).__name__}"
-        case RunEnded():
-            return "app returns an error" if record.failed else "app returns"
-    return None
+    return isinstance(record, ModelTurn) and not (record.reply.calls or record.reply.status or record.reply.failure)
 
 
 def _written(write: Write) -> str:
@@ -158,9 +147,3 @@ def _written(write: Write) -> str:
     how = _FAULTS.get(write.fault or "") or " ".join(str(part) for part in (write.status, write.code) if part)
     how = (how or "not sent") + (" (injected)" if write.fault else "")
     return f"{write.event_type}: {how}" if write.stored else f"{NOT_SIGNED}{write.event_type}: {how}"
-
-
-def _brief(call: Call) -> str:
-    if call.raw is not None:
-        return repr(call)
-    return f"{call.tool}({', '.join(v if isinstance(v, str) else show(v) for v in call.arguments.values())})"

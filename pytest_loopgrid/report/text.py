@@ -1,23 +1,25 @@
 """Lays a panel out as plain text."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from textwrap import wrap
 
-from pytest_loopgrid.report.panel import Panel, Table
-from pytest_loopgrid.report.story import Row, window
+from pytest_loopgrid.report.panel import Note, Panel, Table
+from pytest_loopgrid.report.story import Row, headers, window
 from pytest_loopgrid.timeline.displayed import as_text
+from pytest_loopgrid.timeline.quoting import ELLIPSIS, printable
 
-_WIDTH = 64
-_ROWS = 16
+_WIDTH, _LANE_WIDTH = 64, 40
+_ROWS, _ROWS_IN_LANES = 16, 32
 _TABLE_ROWS = 40
+_LONGEST = 3000
 
 
 @as_text.register
 def panel_text(panel: Panel) -> str:
     status = f": {panel.status}" if panel.status else ""
-    lines = [f"{panel.title}{status}", panel.summary]
-    for note in panel.notes:
-        lines += [f"{note.label}: {note.words}", *(f"  {aside}" for aside in note.asides)]
-    parts = ["\n".join(cut(line, 500) for line in lines if line), rows_text(panel.story) if panel.story else ""]
+    lines = [f"{panel.title}{status}", panel.summary, *(line for note in panel.notes for line in _note_lines(note))]
+    parts = ["\n".join(sentence(line) for line in lines if line), rows_text(panel.story) if panel.story else ""]
     parts += ["\n".join(_table_lines(table)) for table in panel.tables]
     parts += [panel_text(part) for part in panel.parts if not part.folded]
     return "\n\n".join(filter(None, parts))
@@ -25,38 +27,57 @@ def panel_text(panel: Panel) -> str:
 
 def rows_text(rows: Sequence[Row]) -> str:
     """At most a screenful, around the first row with a finding."""
-    places = window(rows, _ROWS)
-    first, shown = places.start, rows[places.start : places.stop]
+    lanes, evidence = headers(rows)
+    places = window(rows, _ROWS if len(lanes) == 1 else _ROWS_IN_LANES)
     digits = len(str(places.stop))
-    # A swallowed exception's file and line must stay whole, so a row with no evidence may run on.
-    width = max(len(cut(row.happened)) for row in [Row("what happened", ["-"]), *shown] if row.evidence)
-    lines = [f"{'':{digits + 4}}{'what happened':{width}}   what the signed evidence says"]
-    lines += [f"{'':{digits + 4}}... {first} earlier steps"] if first else []
-    for number, row in enumerate(shown, first + 1):
-        left = cut(row.happened, _WIDTH if row.evidence else 2 * _WIDTH)
-        right = cut(", ".join(row.evidence), 2 * _WIDTH)
-        lines.append(f"{'>' if row.codes else ' '} {number:{digits}}  {left:{width}}   {right}".rstrip())
+    margin = " " * (digits + 4)
+    lines = [(margin, [*lanes, evidence])]
+    lines += [(margin, [f"... {places.start} earlier steps"])] if places.start else []
+    for place in places:
+        row = rows[place]
+        first, *rest = _cells(row, len(lanes))
+        lines += [(f"{'>' if row.codes else ' '} {place + 1:{digits}}  ", first), *((margin, each) for each in rest)]
     if later := len(rows) - places.stop:
-        lines.append(f"{'':{digits + 4}}... {later} later steps")
-    return "\n".join(lines)
+        lines.append((margin, [f"... {later} later steps"]))
+    widths = [max(len(cells[lane]) for _, cells in lines if len(cells) > 1) for lane in range(len(lanes))]
+    return "\n".join((start + "   ".join(map(str.ljust, cells, [*widths, 0]))).rstrip() for start, cells in lines)
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a model's or a tool's text cannot steer the terminal or fake a line."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+def sentence(text: str) -> str:
+    """Whole, since its values are short already. Only one that quotes a flood of text loses its middle."""
+    return printable(text if len(text) <= _LONGEST else f"{text[: _LONGEST // 2]}{ELLIPSIS}{text[-_LONGEST // 2 :]}")
 
 
-def cut(text: str, width: int = _WIDTH) -> str:
-    text = printable(text[: width + 1])
-    return text if len(text) <= width else text[: width - 3] + "..."
+def _cells(row: Row, lanes: int) -> list[list[str]]:
+    """A row's lines. One with nothing to its right runs on."""
+    happened = sentence(row.happened)
+    if lanes == 1 and not row.evidence:
+        return [[happened]]
+    left = _wrapped(happened, _WIDTH if lanes == 1 else _LANE_WIDTH)
+    right = _wrapped(sentence(", ".join(row.evidence)), 2 * _WIDTH)
+    return [
+        [*(words if lane == row.lane else "" for lane in range(lanes)), evidence]
+        for words, evidence in zip_longest(left, right, fillvalue="")
+    ]
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """A word stays whole, since it may be a file and line."""
+    return wrap(text, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+
+
+def _note_lines(note: Note) -> list[str]:
+    return [f"{note.label}: {note.words}", *(f"  {aside}" for aside in note.asides)]
 
 
 def _table_lines(table: Table) -> Iterator[str]:
-    rows = [[cut(str(cell)) for cell in row] for row in (table.headers, *table.rows[:_TABLE_ROWS]) if row]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [[sentence(str(cell)) for cell in row] for row in (table.headers, *table.rows[:_TABLE_ROWS]) if row]
+    widths = [min(max(map(len, column)), _WIDTH) for column in zip(*rows, strict=True)]
     if table.caption:
-        yield cut(table.caption, 2 * _WIDTH)
+        yield sentence(table.caption)
     for row in rows:
         yield "  " + "   ".join(map(str.ljust, row, widths)).rstrip()
     if len(table.rows) > _TABLE_ROWS:
         yield f"  ... {len(table.rows) - _TABLE_ROWS} more rows"
+    if table.footer:
+        yield f"  {table.footer}"

@@ -1,6 +1,6 @@
 """Sakshi's events in a run's story: what happened, and what its chain says."""
 
-from pytest_loopgrid.timeline.calls import show
+from pytest_loopgrid.timeline.quoting import show
 from pytest_loopgrid.timeline.witness import Evaluated, Sent, Switched, Witnessed, WitnessEvent
 
 _POSITIONS = {"halt": "halts the agent", "safe_mode": "puts the agent in safe mode", "off": "is released"}

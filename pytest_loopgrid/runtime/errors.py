@@ -4,9 +4,13 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from pydantic_core import ValidationError
+
 from pytest_loopgrid.runtime.adapters import adapters
 from pytest_loopgrid.runtime.user_code import is_users
+from pytest_loopgrid.timeline.quoting import brief
 
+_LONGEST_REASON, _FIELDS = 300, 3
 _PROGRAMMING_ERRORS = NameError, AttributeError, TypeError, ImportError
 
 
@@ -51,6 +55,23 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
             seen.add(id(current))
             yield current
             pending += [current.__cause__ or current.__context__, *getattr(current, "exceptions", ())]
+
+
+def causes_shown(error: BaseException) -> list[BaseException]:
+    """The error and those that led to it, less any that a library raised and handled for itself, as in a probe."""
+    named = {id(each) for each in _causes(error)}
+    return [each for each in chain(error) if id(each) in named or passed_user(each)]
+
+
+def reason(error: BaseException) -> str:
+    """The message's first line. Pydantic's gives only a count, so the fields follow, without their values."""
+    message = "".join(traceback.format_exception_only(error)[:1]).partition(": ")[2]
+    words = brief(message.strip().partition("\n")[0], _LONGEST_REASON)
+    invalid = next((each for each in chain(error) if isinstance(each, ValidationError)), None)
+    if not invalid or str(invalid).partition("\n")[0] not in message:
+        return words
+    fields = [(".".join(map(str, each["loc"])), each["msg"]) for each in invalid.errors()[:_FIELDS]]
+    return f"{words}: " + "; ".join(brief(": ".join(filter(None, field)), _LONGEST_REASON) for field in fields)
 
 
 def is_programming_error(error: BaseException, *, reached_test: bool) -> bool:

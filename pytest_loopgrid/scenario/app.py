@@ -59,6 +59,12 @@ def _unload(packages: set[str]) -> dict[str, Any]:
     return {name: sys.modules.pop(name) for name in names}
 
 
+def why_unsettable(name: str, value: str) -> str | None:
+    if "\0" in name + value:
+        return "an environment variable cannot hold a NUL character"
+    return "an environment variable's name cannot be empty or hold '='" if not name or "=" in name else None
+
+
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}

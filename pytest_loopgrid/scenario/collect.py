@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
+from pytest_loopgrid.harness import Harness
+from pytest_loopgrid.harness.search import Shard
 from pytest_loopgrid.results import AuditError
 from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.scenario.agents import Framework
 from pytest_loopgrid.scenario.scenario import Scenario, load
 from pytest_loopgrid.yaml_file import FileError
-
-if TYPE_CHECKING:
-    from pytest_loopgrid.harness import Harness
 
 
 class ScenarioFile(pytest.Module):
@@ -33,10 +32,13 @@ class ScenarioFile(pytest.Module):
         except FileError as error:
             raise self.CollectError(str(error)) from None
         usable = [*filter(libraries.installed, scenario.frameworks)] or scenario.frameworks[:1]
-        yield from [self._test(scenario, framework) for framework in usable] or [self._test(scenario, None)]
+        shards = [Shard(place, scenario.keys.shards) for place in range(scenario.keys.shards)]
+        frameworks: list[Framework | None] = [*usable] or [None]
+        yield from (self._test(scenario, framework, shard) for framework in frameworks for shard in shards)
 
-    def _test(self, scenario: Scenario, framework: Framework | None) -> pytest.Item:
-        def play(loopgrid: "Harness") -> None:
+    def _test(self, scenario: Scenario, framework: Framework | None, shard: Shard) -> pytest.Item:
+        def play(loopgrid: Harness) -> None:
+            loopgrid.shard, loopgrid.outcome.checks_expected = shard, shard.place == 0
             bridge = self.config.getoption("loopgrid_bridge")
             if bridge != "own":
                 loopgrid.outcome.rerun = f"{loopgrid.outcome.rerun} --loopgrid-bridge={bridge}"
@@ -50,8 +52,11 @@ class ScenarioFile(pytest.Module):
                 text = "\n".join([str(error), *getattr(error, "__notes__", ())])
                 raise pytest.fail.Exception(text, pytrace=False) from None
 
-        test = ScenarioTest.from_parent(self, name=framework or "app", callobj=play)
-        test.title = f"{scenario.title} [{framework}]" if framework else scenario.title
+        part = f"[shard{shard.place + 1}]" if shard.of > 1 else ""
+        test = ScenarioTest.from_parent(self, name=f"{framework or 'app'}{part}", callobj=play)
+        test.title = (f"{scenario.title} [{framework}]" if framework else scenario.title) + part
+        if shard.of > 1:
+            test.add_marker(pytest.mark.loopgrid(shards=shard.of))
         if scenario.keys.seed is not None:
             test.add_marker(pytest.mark.loopgrid(seed=scenario.keys.seed))
         for extra in [framework] if framework else scenario.keys.requires:

@@ -1,6 +1,6 @@
 """What a scenario can expect, and whether a run is that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
@@ -12,6 +12,7 @@ from pytest_loopgrid.standins.core.rules.lifecycle import EVENT_TYPES, STATES
 from pytest_loopgrid.standins.model.turns import StoredCall
 from pytest_loopgrid.timeline import Binding, Effect, EffectStatus, ModelTurn
 from pytest_loopgrid.timeline.calls import Call
+from pytest_loopgrid.timeline.quoting import show
 from pytest_loopgrid.yaml_file import Strict, Text
 
 if TYPE_CHECKING:
@@ -53,6 +54,8 @@ class Expect(ExpectedDecision):
 
     effects: list[StoredCall] = unset()
     """Exactly the calls that moved money."""
+    calls: list[StoredCall] = unset()
+    """Exactly the calls that reached the sandbox, paid or not, observed ones too."""
     ledger: list[EffectStatus] = unset()
     """The status of each call that reached the sandbox, paid or not."""
     blocked: Text = unset()
@@ -95,18 +98,19 @@ class Expect(ExpectedDecision):
         return any(run.auditor.why_not_blocked(run, tool) is None for tool in tools)
 
     def _of_ending(self, run: "Run") -> Iterator[Mismatch]:
-        ending = f"raised {run.error!r:.300}" if run.error else f"returned {run.result!r:.300}"
+        ending = f"raised {show(run.error)}" if run.error else f"returned {show(run.result)}"
         if "raises" in self.model_fields_set and not _is_named(run.error, self.raises):
             yield ("raises",), f"expected {self.raises or 'no exception'}, but the app {ending}"
         if "result" in self.model_fields_set and (run.error or not matches(self.result, run.result)):
-            yield ("result",), f"expected {self.result!r}, but the app {ending}"
+            yield ("result",), f"expected {show(self.result)}, but the app {ending}"
 
     def _of_ledger(self, run: "Run") -> Iterator[Mismatch]:
         if not any(isinstance(record, Binding) for record in run.auditor.log.records):
             for key in self.model_fields_set & {"effects", "ledger"}:
                 yield (key,), "no tool leads to the sandbox, so no effect would show. Name one under `replace`"
-        if self.effects is not None and not _same_effects(wanted := [each.as_call() for each in self.effects], run):
-            yield ("effects",), f"expected {wanted}, but the effects are {run.effects}"
+        for key, expected, made in ("effects", self.effects, run.effects), ("calls", self.calls, run.calls):
+            if expected is not None and not _same_calls(wanted := [each.as_call() for each in expected], made, run):
+                yield (key,), f"expected {wanted}, but the {key} are {made}"
         if self.ledger is not None and (statuses := [each.status for each in run.records(Effect)]) != self.ledger:
             yield ("ledger",), f"expected {self.ledger}, but the ledger has {statuses}"
         if self.blocked and (problem := run.auditor.why_not_blocked(run, self.blocked)):
@@ -139,11 +143,11 @@ def _is_named(error: BaseException | None, name: str | None) -> bool:
     return error is None if name is None else error is not None and isinstance(error, named(name))
 
 
-def _same_effects(wanted: list[Call], run: "Run") -> bool:
+def _same_calls(wanted: list[Call], made: Sequence[Call], run: "Run") -> bool:
     """Calls that the model made in one turn run in any order."""
     if all(len(turn.reply.calls) <= 1 for turn in run.records(ModelTurn)):
-        return run.effects == wanted
-    left: list[Call] = [*run.effects]
+        return [*made] == wanted
+    left = [*made]
     for call in wanted:
         if call not in left:
             return False

@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,10 +29,11 @@ SUITE = """
 @pytest.fixture
 def report(pytester, monkeypatch):
     """Runs pytest with a report, on a small suite unless given another."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
 
-    def run(*arguments, suite=SUITE):
+    def run(*arguments, suite=SUITE, typed=b""):
         pytester.makepyfile(test_shop=suite)
-        return pytester.runpytest_subprocess(*OTHERS_OFF, "--loopgrid-report=out", *arguments)
+        command = sys.executable, "-m", "pytest", *OTHERS_OFF, "--loopgrid-report=out", *arguments
+        return pytester.run(*command, stdin=typed, timeout=120)
 
     return run

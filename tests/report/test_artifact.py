@@ -40,10 +40,10 @@ def test_it_saves_one_page_and_each_decisions_bundle(report, workers):
     result.stdout.fnmatch_lines(["loopgrid report: *out/index.html"])
     text = words(page())
     assert "✗ 1 failed ✓ 2 passed" in text
-    assert re.findall(r"test_(\w)_", text) == ["c", "a", "b"]
+    assert [*dict.fromkeys(re.findall(r"test_(\w)_", text))] == ["c", "a", "b"]
     assert "► 2 PAID refund(../../<img src=x onerror=alert(1)><script>alert(1)</script>, 2500)" in text
     assert "tool_executed ! reported ✓ safe ! reported" in text
-    links = set(re.findall(r'href="([^"]*)"', page()))
+    links = set(re.findall(r'href="([^"#]*)"', page()))
     assert saved() == {"index.html", *links}
     assert len(links) == len(set(re.findall(r"dec_\w+", text))) > 15
     verify = [Path(sys.executable).with_name("loopgrid-verify"), f"out/{min(links)}"]
@@ -151,7 +151,7 @@ def test_each_of_several_runs_has_its_own_timeline(harness):
     harness.run(lambda: desk.execute(desk.decide("A2"), "A2", 30))
     made = entry(harness.outcome, None)
     assert re.search(r"Run 1 ✓ safe .* refund\(A1, 25\) .* Run 2 ✗ violation .* refund\(A2, 30\)", words(made["html"]))
-    assert (made["gist"], made["findings"]) == ("2 payments", ["wrong-arguments (expected)"])
+    assert (made["gist"], made["findings"]) == ("2 payments", {"wrong-arguments": "expected"})
 
 
 def test_bundles_of_overlapping_decisions_have_a_limit(harness, monkeypatch):

@@ -1,7 +1,9 @@
 """Runs, decisions, the ledger and sweeps, as text and as a notebook's HTML."""
 
 from contextlib import suppress
+from dataclasses import replace
 from html.parser import HTMLParser
+from itertools import pairwise
 
 import desk
 import pytest
@@ -9,6 +11,9 @@ from httpx import HTTPStatusError
 from IPython.lib.pretty import pretty
 
 from pytest_loopgrid import call
+from pytest_loopgrid.faults import Fault, Plan, Point
+from pytest_loopgrid.report.panel import Text
+from pytest_loopgrid.results import Sweep
 
 HOSTILE = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>\x1b[2J\n\u202e\ud800{{ 7*7 }}"
 
@@ -177,18 +182,43 @@ def test_a_sweep_is_a_grid_of_step_by_fault(harness):
     assert "  1        ✗ violation" in str(sweep)
 
 
-def test_a_sweep_has_a_row_for_each_argument(harness):
+def test_a_cell_of_the_grid_names_the_arguments_that_fail(harness):
     def trusting():
         decision = desk.decide()
         if asked := desk.ask_model(harness):
             desk.execute(decision, **asked.arguments)
 
     harness.model.script(call("refund", order="A1", amount=25))
-    rows = Page(harness.sweep(trusting)).rows
-    assert rows[rows.index(["argument", "changed", "lowered"]) + 1 :][:2] == [
-        ["refund(order)", "✗ violation", ""],
-        ["refund(amount)", "✗ violation", "✗ violation"],
-    ]
+    cells = [cell for row in Page(harness.sweep(trusting)).rows if row[0] == "refund" for cell in row]
+    assert any(cell.startswith("✗ violation: ") and "amount" in cell for cell in cells)
+
+
+def test_the_grid_of_hundreds_of_plans_stays_short_and_keeps_what_fails(harness):
+    safe = harness.run(lambda: None)
+    failing = harness.run(lambda: desk.pay("A1", 25))
+    faults = [Fault(Point("write", f"event_{step}"), f"kind_{kind}") for step in range(40) for kind in range(8)]
+    plans = [*(Plan([fault]) for fault in faults), *(Plan(pair) for pair in pairwise(faults))]
+    bad = {plans[300], *plans[-19:]}
+    view = Sweep(safe, [replace(failing if plan in bad else safe, plan=plan) for plan in plans], ["redelivery"]).view()
+    rows = [row for table in view.tables for row in table.rows]
+    assert view.summary.startswith("640 runs, up to 2 faults; not tried: redelivery. ")
+    assert len(rows) == 12 + 12 + 8
+    assert max(map(len, rows)) == 7
+    assert "event_37" in next(str(row) for row in rows if Text("violation", "bad") in row)
+    assert "319 runs with several faults: 300 safe, 19 violation" in str(view)
+    assert "write:event_37:kind_6 + write:event_37:kind_7   ✗ violation" in str(view)
+
+
+def test_what_a_sweep_accepts_is_shown_with_its_reason(harness):
+    def app():
+        decision = desk.decide()
+        with suppress(OSError):
+            return desk.execute(decision)
+        return desk.execute(decision)
+
+    sweep = harness.sweep(app, accept={"*": "the provider has no idempotency keys"})
+    assert "! duplicate-effect (accepted)" in Page(sweep).text
+    assert "because the provider has no idempotency keys" in str(sweep)
 
 
 def test_text_from_models_and_tools_stays_text(harness):

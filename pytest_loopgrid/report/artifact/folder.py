@@ -1,8 +1,9 @@
 """The report's folder: one page, and the bundles that it links to."""
 
+import posixpath
 import re
 from base64 import b64decode
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from pytest_loopgrid.report.artifact import bundles
 from pytest_loopgrid.report.artifact.entry import Entry
 from pytest_loopgrid.report.html import page_html
 from pytest_loopgrid.report.panel import Text
+from pytest_loopgrid.results import CODES
 
 if TYPE_CHECKING:
     import pytest
@@ -34,9 +36,12 @@ class _Test:
     name: str
     status: Text
     gist: str
-    findings: list[str]
+    findings: dict[str, str]
     html: Markup = Markup()  # noqa: RUF009 (immutable)
     title: str = ""
+    group: str = ""
+    """Its file, or a scenario's folder."""
+    anchor: str = ""
 
 
 class Folder:
@@ -63,8 +68,10 @@ class Folder:
         outcome = "xfailed" if report.skipped and hasattr(report, "wasxfail") else report.outcome
         if (entry := vars(report).pop("loopgrid_entry", None)) and outcome in _STATUSES:
             self._add(report.nodeid, _STATUSES[outcome], entry)
-            if report.location[0].endswith((".yaml", ".yml")):  # A scenario has a title in words.
-                self._tests[report.nodeid].title = report.location[2]
+            test, file = self._tests[report.nodeid], report.nodeid.partition("::")[0]
+            test.group = file
+            if file.endswith((".yaml", ".yml")):  # A scenario has a title in words, and a file to itself.
+                test.title, test.group = report.location[2], f"{posixpath.dirname(file) or '.'}/"
         elif report.failed:
             self._failed(report.nodeid, report.when)
 
@@ -86,17 +93,22 @@ class Folder:
 
     def _failed(self, name: str, when: str) -> None:
         """Any failure counts, with a harness or without, or else the page could be green on a red run."""
-        test = self._tests.setdefault(name, _Test(name, _STATUSES["failed"], "", []))
+        test = self._tests.setdefault(name, _Test(name, _STATUSES["failed"], "", {}))
         test.status = _STATUSES["failed"]
         test.gist = f"failed{'' if when in ('call', '???') else f' in {when}'}: see pytest's output"
 
     def _write(self, warning: str | None) -> None:
         order = [*_STATUSES.values()]
         tests = sorted(self._tests.values(), key=lambda test: (order.index(test.status), test.name))
+        findings: dict[tuple[str, str], list[_Test]] = defaultdict(list)
+        for number, test in enumerate(tests, 1):
+            test.anchor = f"test-{number}"
+            for code_and_excuse in test.findings.items():
+                findings[code_and_excuse].append(test)
         page = page_html(
             tests=tests,
             statuses=Counter(test.status for test in tests),
-            findings=Counter(code for test in tests for code in test.findings),
+            findings=sorted(findings.items(), key=lambda item: (bool(item[0][1]), CODES.index(item[0][0]))),
             bundles=len(self._bundles),
             warning=warning,
             time=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",

@@ -9,8 +9,9 @@ from typing import Any
 
 from pytest_loopgrid import isolation
 from pytest_loopgrid.report.panel import Text
-from pytest_loopgrid.timeline import Effect, ModelTurn, Record, Review, Write
+from pytest_loopgrid.timeline import Effect, ModelTurn, Observed, Record, Review, Write
 from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.quoting import ELLIPSIS
 from pytest_loopgrid.timeline.values import texts
 
 _SECRET_NAME = re.compile(r"(^|_)((api|access|private|secret|openai)_?key|secret|token|password|credential)s?$")
@@ -34,7 +35,7 @@ class Secrets:
     def hidden(self, view: Any) -> Any:
         """A copy of a view model, or of any part of one, with each secret masked."""
         if isinstance(view, str):
-            return _WORD.sub(lambda word: "***" if word[0] in self._words else word[0], view)
+            return _WORD.sub(lambda word: "***" if self._is_secret(word) else word[0], view)
         if isinstance(view, Text):
             return Text(self.hidden(view.words), view.tone, view.link)
         if isinstance(view, list | tuple):
@@ -43,9 +44,16 @@ class Secrets:
             return replace(view, **{field.name: self.hidden(getattr(view, field.name)) for field in fields(view)})
         return view
 
+    def _is_secret(self, word: re.Match[str]) -> bool:
+        """Where a long value was shortened, a part of a secret may be left."""
+        is_cut = ELLIPSIS in word.string[max(word.start() - 1, 0) : word.end() + 1]
+        return word[0] in self._words or (is_cut and any(word[0] in secret for secret in self._words))
+
 
 def _named_values(record: Record) -> object:
     match record:
+        case Observed():
+            return record.arguments
         case Effect():
             return [record.arguments, record.implied, record.given]
         case ModelTurn():

@@ -8,6 +8,7 @@ from pytest_loopgrid.results import Evidence
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline.calls import proposed_call
 from pytest_loopgrid.timeline.displayed import view_of
+from pytest_loopgrid.timeline.quoting import brief
 
 Doc = Mapping[str, Any]
 
@@ -66,7 +67,7 @@ def _reached(stage: str, event: Doc) -> str:
     if stage == "review":
         return str(event["event_type"]).removeprefix("human_")
     told = event["payload"].get("decision" if stage == "policy" else "status")
-    return told if isinstance(told, str) else "opened" if stage == "decision" else "recorded"
+    return brief(told) if isinstance(told, str) else "opened" if stage == "decision" else "recorded"
 
 
 def _chain(record: Doc, hashes: bool) -> Table:
@@ -88,8 +89,9 @@ def _says(event: Doc) -> Text:
     if isinstance(action := payload.get("proposed_action"), Mapping) and action:
         return Text(f"proposes {proposed_call(action)!r}")
     if event["event_type"] in _STAGES["review"]:
-        return Text(f"by {event['actor']['id']}")
-    return Text(", ".join(str(payload[key]) for key in _TELLING if isinstance(payload.get(key), str | int | float)))
+        return Text(f"by {brief(event['actor']['id'])}")
+    told = (payload.get(key) for key in _TELLING)
+    return Text(", ".join(brief(str(value)) for value in told if isinstance(value, str | int | float)))
 
 
 def _coverage(coverage: Doc) -> Table:

@@ -1,6 +1,6 @@
 """A run: its verdict, its findings, and what happened beside what the evidence says."""
 
-import traceback
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -13,8 +13,10 @@ from pytest_loopgrid.timeline import RunEnded
 from pytest_loopgrid.timeline.displayed import view_of
 
 _NOTES = 20
+_PLANS_NAMED, _PLANS_WIDTH = 3, 100
 _TONES: dict[str, Tone] = {"safe": "good", "reported": "warn", "violation": "bad"}
 REPORTED = "some evidence is missing, through a failure that no app could have prevented"
+CLEAN = "in the clean run, with no fault"
 
 
 @view_of.register
@@ -46,30 +48,46 @@ def run_rows(run: Run, findings: Iterable[Finding]) -> list[Row]:
     return rows
 
 
-def finding_notes(found: Sequence[tuple[Finding, Run | None]], excuses: Mapping[str, str] = {}) -> list[Note]:
+def finding_notes(
+    found: Sequence[tuple[Finding, Run | None]],
+    excuses: Mapping[str, str] = {},
+    *,
+    swept: bool = False,
+    rerun: str | None = None,
+) -> list[Note]:
     """The first findings with their usual fixes. `excuses` says, by code, why a finding fails no test."""
-    notes, advised = [], set[str | None]()
+    found = sorted(found, key=lambda each: each[0].code in excuses)
+    notes, advised = [], set[Text]()
     for finding, run in found[:_NOTES]:
-        swallowed = first_swallowed(run.timeline) if run else None
-        advice = hint(finding, swallowed.error if swallowed else None)
-        asides = [under(finding) if finding.faults else None, None if advice in advised else advice]
-        advised.add(advice)
-        excuse = excuses.get(finding.code)
+        excuse, fix = excuses.get(finding.code), advice(finding, run)
+        asides = [Text(under(finding, run))] if swept and run else []
+        asides += [] if advised.issuperset(fix) else fix
+        advised.update(fix)
+        if rerun and not excuse:
+            asides.append(Text(rerun_command(rerun, run), "code"))
         label = Text(f"{finding.code} ({excuse})", "warn") if excuse else Text(finding.code, "bad")
-        notes.append(Note(label, finding.message, [*filter(None, asides)]))
+        notes.append(Note(label, finding.message, asides))
     if rest := Counter(finding.code for finding, _ in found[_NOTES:]):
         words = ", ".join(f"{count:,} {code}" for code, count in rest.items())
         notes.append(Note(Text(counted(rest.total(), "more finding"), "quiet"), words))
     return notes
 
 
-def crash_notes(runs: Iterable[Run]) -> list[Note]:
+def advice(finding: Finding, run: Run | None) -> list[Text]:
+    """The usual fix: a sentence, and then any lines to add."""
+    swallowed = first_swallowed(run.timeline) if run else None
+    lines = (hint(finding, swallowed.error if swallowed else None) or "").splitlines()
+    return [Text(line, "code" if place else None) for place, line in enumerate(lines)]
+
+
+def crash_notes(runs: Iterable[Run], rerun: str | None = None) -> list[Note]:
     """One for the first run that crashed, if any did."""
     for run in runs:
         if error := run.crash():
             place = f" at {location}" if (location := errors.location(error)) else ""
-            words = f"{crash_words(run, error)}{place}: {first_line(error)}"
-            return [Note(Text("crash", "bad"), words, [f"under {run.fault}"] if run.fault else [])]
+            asides = [Text(f"under {run.fault}")] if run.fault else []
+            asides += [Text(rerun_command(rerun, run), "code")] if rerun else []
+            return [Note(Text("crash", "bad"), f"{crash_words(run, error)}{place}: {errors.reason(error)}", asides)]
     return []
 
 
@@ -80,10 +98,17 @@ def crash_words(run: Run, error: BaseException) -> str:
     return f"the app raised {type(error).__name__}{swallowed}"
 
 
-def under(finding: Finding) -> str:
-    more = f" and {len(finding.faults) - 3} more" if len(finding.faults) > 3 else ""
-    return f"under {', '.join(finding.faults[:3])}{more}"
+def under(finding: Finding, run: Run) -> str:
+    """When a sweep met it. `run` is the simplest that shows it, and no fault is to blame if that one had none."""
+    if not run.plan:
+        return CLEAN
+    named = [*finding.faults[:_PLANS_NAMED]]
+    while len(named) > 1 and len(", ".join(named)) > _PLANS_WIDTH:
+        named.pop()
+    more = len(finding.faults) - len(named)
+    return f"under {', '.join(named)}{f' and {more:,} more' if more else ''}"
 
 
-def first_line(error: BaseException) -> str:
-    return traceback.format_exception_only(error)[0].partition(": ")[2].partition("\n")[0]
+def rerun_command(test: str, run: Run | None) -> str:
+    """`test` is the command for the whole test."""
+    return f"{test} {shlex.quote(f'--loopgrid-fault={run.fault}')}" if run and run.fault else test

@@ -1,58 +1,56 @@
-"""A sweep: a grid of step by fault, and the runs behind its findings."""
+"""A sweep: how far it went, its findings, its grid, and the runs behind the findings."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from pytest_loopgrid.report.panel import Panel, Table, Text, counted
+from pytest_loopgrid.report.panel import Note, Panel, Text, counted
+from pytest_loopgrid.report.views.grid import grids, tally
 from pytest_loopgrid.report.views.run import REPORTED, crash_notes, finding_notes, run_view, verdict
 from pytest_loopgrid.results import Run, Sweep
 from pytest_loopgrid.timeline.displayed import view_of
 
-_PARTIES = {
-    "write": "evidence write",
-    "model": "model turn",
-    "call": "tool call",
-    "effect": "payment",
-    "witness": "Sakshi call",
-}
-_FAULTS = {"lost_reply": "reply lost", "before": "fails before paying", "after": "fails after paying"}
+_TELLING = 20
 
 
 @view_of.register(Sweep)
-def sweep_view(sweep: Sweep, excuses: Mapping[str, str] = {}) -> Panel:
-    runs = [sweep.clean, *sweep.runs]
-    counts = Counter(verdict(run) for run in sweep.runs)
-    tally = ", ".join(f"{count} {status.words}" for status, count in counts.most_common()) or "none was tried"
-    meaning = f" Reported means that {REPORTED}." if Text("reported", "warn") in counts else ""
-    crashes = crash_notes(runs)
+def sweep_view(
+    sweep: Sweep, excuses: Mapping[str, str] = {}, rerun: str | None = None, *, parties: Collection[str] | None = None
+) -> Panel:
+    """With `parties` it has only their grids and no totals, so that a saved view outlasts new kinds of fault."""
+    verdicts = {run: verdict(run) for run in sweep.runs}
+    crashes = crash_notes([sweep.clean, *sweep.runs], rerun)
+    summary = f"{sweep.extent}. Clean run: {verdict(sweep.clean).words}."
+    summary += f" Under faults: {tally(verdicts)}." if verdicts else ""
+    summary += f" Reported means that {REPORTED}." if Text("reported", "warn") in verdicts.values() else ""
+    causes = sweep.causes
+    if parties is not None:
+        summary, causes = "", [(replace(finding, faults=finding.faults[:1]), run) for finding, run in causes]
+        verdicts = {run: verdicts[run] for run in verdicts if len(run.plan) == 1 and run.plan[0].point.party in parties}
+    accepted = [
+        Note(Text(f"{finding.code} (accepted)", "warn"), finding.message, [Text(f"because {reason}")])
+        for finding, reason in sweep.accepted[:_TELLING]
+    ]
     return Panel(
-        f"Sweep of {counted(len(sweep.runs), 'fault')}",
-        _status(len(sweep.causes), crashed=bool(crashes)),
-        f"Clean run: {verdict(sweep.clean).words}. Under faults: {tally}.{meaning}",
-        notes=[*crashes, *finding_notes(sweep.causes, excuses)],
-        tables=[*_grids(sweep.runs)],
-        parts=[replace(run_view(run), folded=True) for run in dict.fromkeys(run for _, run in sweep.causes)],
+        "Sweep",
+        _status(sweep, excuses, crashed=bool(crashes)),
+        summary,
+        notes=[*crashes, *finding_notes(causes, excuses, swept=True, rerun=rerun), *accepted],
+        tables=[*grids(verdicts)],
+        parts=[replace(run_view(run), folded=True) for run in telling_runs(sweep, excuses)],
     )
 
 
-def _status(findings: int, *, crashed: bool) -> Text:
-    if findings:
-        return Text(counted(findings, "finding"), "bad")
-    return Text("crashed", "bad") if crashed else Text("no findings", "good")
+def telling_runs(sweep: Sweep, excuses: Mapping[str, str]) -> list[Run]:
+    """The first run that crashed, and the simplest run behind each finding."""
+    crashed = [run for run in (sweep.clean, *sweep.runs) if run.crash()][:1]
+    causes = sorted(sweep.causes, key=lambda cause: cause[0].code in excuses)
+    return [*dict.fromkeys([*crashed, *(run for _, run in causes)])][:_TELLING]
 
 
-def _grids(runs: Iterable[Run]) -> Iterator[Table]:
-    """A table for each party, since each fails in its own ways."""
-    parties: dict[str, dict[str, dict[str, Text]]] = defaultdict(lambda: defaultdict(dict))
-    for run in runs:
-        fault = run.plan[-1]
-        party, step, how = fault.point.party, fault.point.label, fault.kind
-        if fault.detail:
-            party, step = "argument", f"{step}({fault.detail})"
-        parties[party][step][how] = verdict(run)
-    for party, steps in parties.items():
-        faults = [*dict.fromkeys(how for cells in steps.values() for how in cells)]
-        headers = [_PARTIES.get(party, party), *(_FAULTS.get(how, how) for how in faults)]
-        rows = [[Text(step, "code"), *(cells.get(how, Text("")) for how in faults)] for step, cells in steps.items()]
-        yield Table("", headers, rows, grid=True)
+def _status(sweep: Sweep, excuses: Mapping[str, str], *, crashed: bool) -> Text:
+    if real := [finding for finding in sweep.findings if finding.code not in excuses]:
+        return Text(counted(len(real), "finding"), "bad")
+    if crashed:
+        return Text("crashed", "bad")
+    known = len(sweep.findings) + len(sweep.accepted)
+    return Text(counted(known, "known finding"), "warn") if known else Text("no findings", "good")
