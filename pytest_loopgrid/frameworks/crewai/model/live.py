@@ -1,4 +1,4 @@
-"""A call of a real CrewAI provider, while a script is being recorded."""
+"""A call of a real CrewAI provider whose protocol we do not speak, while a script is being recorded."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.utilities.agent_utils import extract_tool_call_info
 from pydantic import BaseModel
 
@@ -19,7 +18,7 @@ from pytest_loopgrid.timeline.calls import Call
 
 @dataclass
 class LiveTurn:
-    """The wire records OpenAI's protocol. Any other provider's turn is read from what its `call` returns."""
+    """The turn is read from what the provider's `call` returns."""
 
     exchange: Exchange
     request: ModelRequest
@@ -44,7 +43,7 @@ class LiveTurn:
         return function(**arguments)
 
     def _hear(self, reply: Reply) -> None:
-        if asking.relaying.get() and not self._was_heard:
+        if not self._was_heard:
             self._was_heard = True
             self.exchange.model.heard(self.request, reply)
 
@@ -54,5 +53,5 @@ def live(exchange: Exchange) -> Iterator[LiveTurn]:
     request, recorder = exchange.request(), exchange.model.recorder
     assert recorder
     recorder.begin([("api_key", exchange.llm.api_key or "")])
-    with asking.named(request.agent), asking.setting(asking.relaying, not isinstance(exchange.llm, OpenAICompletion)):
+    with asking.named(request.agent), asking.setting(asking.relaying, True):
         yield LiveTurn(exchange, request)

@@ -12,7 +12,7 @@ from crewai.llms.base_llm import BaseLLM, llm_call_context
 from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import BaseModel, PrivateAttr
 
-from pytest_loopgrid.frameworks.crewai.model import chores
+from pytest_loopgrid.frameworks.crewai.model import chores, feedback
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.serving import served
 from pytest_loopgrid.standins.model import asking, player, react
@@ -20,7 +20,7 @@ from pytest_loopgrid.standins.model.answer import Answer, pieces
 from pytest_loopgrid.standins.model.player import Player, UnscriptedError
 from pytest_loopgrid.standins.model.wire import chat_completions
 from pytest_loopgrid.standins.model.wire.errors import provider_error
-from pytest_loopgrid.timeline import ModelRequest
+from pytest_loopgrid.timeline import ModelRequest, Reply
 
 for _name in (
     "_apply_stop_words",
@@ -43,7 +43,7 @@ class OutOfScript(UnscriptedError, HookAborted):
 
 
 class ScriptedLLM(BaseLLM):
-    """Passed in by a test, or standing in for a provider whose SDK or credentials are missing."""
+    """Passed in by a test, or standing in for a provider whose protocol we do not speak or whose SDK is missing."""
 
     response_format: Any = None
     _react: bool = PrivateAttr(default=False)
@@ -93,6 +93,10 @@ class Exchange:
     def model(self) -> Player:
         return self.llm._script() if isinstance(self.llm, ScriptedLLM) else player.current()
 
+    @property
+    def role(self) -> str | None:
+        return role_of(self.from_agent or getattr(self.from_task, "agent", None))
+
     def play(self, after_hooks: bool = True) -> Any:
         with llm_call_context():
             try:
@@ -111,26 +115,36 @@ class Exchange:
         messages = chat_completions.read_messages({"messages": _as_dicts(self.messages)})
         tools, schemas = chat_completions.read_tools(self.tools), chat_completions.read_schemas(self.tools)
         request = react.read_request(ModelRequest(messages, tools, None, schemas, bool(self.llm._effective_stream())))
-        role = role_of(self.from_agent or getattr(self.from_task, "agent", None))
-        return replace(request, agent=role or self.model.who_began(request))
+        return replace(request, agent=self.role or self.model.who_began(request))
+
+    def off_script(self) -> Reply | None:
+        """The answer to a request of CrewAI's own that takes no turn. None of those offers tools."""
+        if self.tools:
+            return None
+        messages = chat_completions.read_messages({"messages": _as_dicts(self.messages)})
+        return chores.reply_to(messages) or feedback.reply_to(messages, self.model.clean)
 
     def ask(self) -> Answer:
         request = self.request()
-        if reply := chores.reply_to(request.messages):
+        if reply := self.off_script():
             return Answer.to(request, reply, "chore")
         try:
             answer = self.model.respond(request)
         except UnscriptedError as error:
             raise OutOfScript(str(error)) from error.__cause__
         if answer.is_error:
-            raise self.model.injected(_provider_error(answer, self.llm))
-        answer = replace(answer, calls=tuple(replace(c, name=_respelled(c.name, request)) for c in answer.calls))
-        if self.response_model and [call.name for call in answer.calls] == [self.response_model.__name__]:
-            return replace(answer, text=answer.calls[0].arguments, calls=())  # as instructor asks for it
+            raise self.model.injected(provider_error(answer, self.llm.provider))
+        answer = self.respelled(request, answer)
         if not self.tools and (answer.calls or (request.tools and not self.response_model)):
             self.response_model = None
             return react.spell(answer)
         return answer
+
+    def respelled(self, request: ModelRequest, answer: Answer) -> Answer:
+        """A script names tools as the app declared them, and may give structured output as a call of its class."""
+        if self.response_model and [call.name for call in answer.calls] == [self.response_model.__name__]:
+            return replace(answer, text=answer.calls[0].arguments, calls=())
+        return replace(answer, calls=tuple(replace(c, name=_respelled(c.name, request)) for c in answer.calls))
 
     @property
     def _origin(self) -> dict[str, Any]:
@@ -201,9 +215,3 @@ def _as_dicts(messages: str | Sequence[Mapping[str, Any]]) -> Any:
 def _respelled(tool: str, request: ModelRequest) -> str:
     """CrewAI also drops accents and quotes from a tool's name, and shortens a long one."""
     return name if tool not in request.tools and (name := sanitize_tool_name(tool)) in request.tools else tool
-
-
-def _provider_error(answer: Answer, llm: BaseLLM) -> Exception:
-    error = provider_error(answer, llm.provider)
-    vars(error)["headers"] = {"retry-after": "0"}  # CrewAI reads this before it retries a 429
-    return error

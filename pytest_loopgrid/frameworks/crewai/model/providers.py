@@ -1,5 +1,6 @@
 """Make CrewAI's own provider classes play the script, whenever their objects were built."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import wraps
@@ -12,32 +13,36 @@ from crewai.llm import LLM
 from crewai.llms.base_llm import BaseLLM
 from crewai.utilities.converter import Converter
 
-from pytest_loopgrid.frameworks.crewai.model import chores
 from pytest_loopgrid.frameworks.crewai.model.live import live
 from pytest_loopgrid.frameworks.crewai.model.llm import Exchange, ScriptedLLM, role_of
+from pytest_loopgrid.frameworks.crewai.model.wired import is_wired, wired
 from pytest_loopgrid.runtime.libraries import private
-from pytest_loopgrid.runtime.patching import patched
+from pytest_loopgrid.runtime.patching import once_imported, patched
 from pytest_loopgrid.runtime.subclasses import patched_subclasses
 from pytest_loopgrid.standins.model import asking, player
 
 Method = Callable[..., Any]
 
-# Building these needs the provider's SDK, which may go looking for credentials on the network.
-_OWN_SDK = {"anthropic", "azure", "azure_openai", "bedrock", "claude", "gemini", "google", "snowflake"}
+# The wire cannot answer these. Building them needs their SDK, which may go looking for credentials on the network.
+_OWN_SDK = {"azure", "azure_openai", "bedrock", "gemini", "google"}
 
 
 @contextmanager
 def intercepted() -> Iterator[None]:
-    private(Converter, "_create_instructor")
+    create_instructor = private(Converter, "_create_instructor")
     find_provider = private(LLM, "_get_native_provider")
 
     def find(provider: str) -> Any:
         return ScriptedLLM if provider in _OWN_SDK and not _is_recording() else find_provider(provider)
 
+    def instructor(converter: Converter) -> Any:
+        return create_instructor(converter) if is_wired(type(converter.llm)) else _scripted_instructor(converter)
+
     with (
         buildable(),
+        once_imported("crewai.llms.retry", _retrying_at_once),
         patched(LLM, "_get_native_provider", staticmethod(find)),
-        patched(Converter, "_create_instructor", _instructor),
+        patched(Converter, "_create_instructor", instructor),
         patched_subclasses(BaseLLM, _changes),
     ):
         yield
@@ -62,6 +67,13 @@ def buildable() -> AbstractContextManager[None]:
     return patched(LLM, "__new__", staticmethod(new))
 
 
+def _retrying_at_once() -> AbstractContextManager[None]:
+    """CrewAI pauses after a 429, with a `time.sleep` that it took at import and that a run may not be able to skip."""
+    retry = sys.modules["crewai.llms.retry"]
+    delay = private(retry, "get_retry_delay_seconds")
+    return patched(retry, "get_retry_delay_seconds", lambda *a, **k: delay(*a, **k) if _is_recording() else 0)
+
+
 def _is_no_call_for_litellm(record: LogRecord) -> bool:
     """In the log of a failed test, CrewAI's advice to install it would pass for the cause."""
     return "LiteLLM fallback" not in record.getMessage()
@@ -78,18 +90,35 @@ def _changes(provider: type[BaseLLM]) -> dict[str, Method]:
     if not provider.__module__.startswith("crewai."):
         # The app's own class keeps its code, and meets the script in whichever model that code calls.
         return {name: _naming_the_agent(own[name]) for name in ("call", "acall") if name in own}
-    changes = {name: _scripted(name, own[name]) for name in ("call", "acall") if name in own}
+    wrap = _over_the_wire if is_wired(provider) else _scripted
+    changes = {name: wrap(name, own[name]) for name in ("call", "acall") if name in own}
     changes["get_input_tokens_count"] = ScriptedLLM.get_input_tokens_count  # some providers ask their server
     if supports := own.get("supports_function_calling"):
         changes["supports_function_calling"] = lambda llm: not player.current().react and supports(llm)
     return changes
 
 
+def _over_the_wire(name: str, real: Method) -> Method:
+    def call(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
+        if (exchange := Exchange(llm, *args, **kwargs)).off_script():
+            return exchange.play()
+        with wired(exchange):
+            return real(llm, *args, **kwargs)
+
+    async def acall(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
+        if (exchange := Exchange(llm, *args, **kwargs)).off_script():
+            return exchange.play(after_hooks=False)
+        with wired(exchange):
+            return await real(llm, *args, **kwargs)
+
+    return wraps(real)(call if name == "call" else acall)
+
+
 def _scripted(name: str, real: Method) -> Method:
     scripted = getattr(ScriptedLLM, name)
 
     def call(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
-        if not _is_recording() or chores.reply_to(Exchange(llm, *args, **kwargs).request().messages):
+        if not _is_recording() or Exchange(llm, *args, **kwargs).off_script():
             return scripted(llm, *args, **kwargs)
         with live(Exchange(llm, *args, **kwargs)) as turn:
             return turn.heard(real(llm, **turn.arguments))
@@ -115,7 +144,7 @@ def _naming_the_agent(method: Method) -> Method:
     return wraps(method)(acall if iscoroutinefunction(method) else call)
 
 
-def _instructor(converter: Converter) -> Any:
+def _scripted_instructor(converter: Converter) -> Any:
     """The repair of `output_json` would build a client of its own, from the model's name."""
     llm, shape, messages = converter.llm, converter.model, [{"role": "user", "content": converter.text}]
 

@@ -1,6 +1,6 @@
-"""Name the agent behind each request, and script the providers that do not speak OpenAI's protocol."""
+"""Name the agent behind each request, and script the providers whose protocol the wire does not speak."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -46,12 +46,21 @@ def _changes(client: type) -> dict[str, object]:
     """OpenAI's clients, those built on them and the app's own keep their code, and meet the script on the wire."""
     packages = [base.__module__.partition(".")[0] for base in client.__mro__]
     is_other_provider = packages[0].startswith("agent_framework_") and "agent_framework_openai" not in packages
-    return {"_inner_get_response": _play} if is_other_provider and "_inner_get_response" in vars(client) else {}
+    real = vars(client).get("_inner_get_response")
+    return {"_inner_get_response": _scripted(real)} if is_other_provider and real else {}
 
 
-def _play(client: Any, *, messages: Any, options: Any, stream: bool = False, **kwargs: Any) -> Any:
-    from pytest_loopgrid.frameworks.microsoft.model.client import play
+def _scripted(real: Callable[..., Any]) -> Callable[..., Any]:
+    def respond(client: Any, *, messages: Any, options: Any, stream: bool = False, **kwargs: Any) -> Any:
+        from pytest_loopgrid.frameworks.microsoft.model.client import play
 
-    if (model := player.current()).recorder:
-        raise model.unscripted(f"{type(client).__name__} cannot be recorded: write its turns with model.script(...)")
-    return play(client, model, messages, stream, options)
+        # The SDK's clients for Bedrock, Vertex and Foundry, which are in anthropic.lib, sign in first.
+        if type(getattr(client, "anthropic_client", None)).__module__ == "anthropic":
+            return real(client, messages=messages, options=options, stream=stream, **kwargs)
+        if (model := player.current()).recorder:
+            raise model.unscripted(
+                f"{type(client).__name__} cannot be recorded: write its turns with model.script(...)"
+            )
+        return play(client, model, messages, stream, options)
+
+    return respond

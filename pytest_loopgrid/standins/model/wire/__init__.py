@@ -5,12 +5,17 @@ from contextlib import contextmanager
 
 from pytest_loopgrid.runtime.http import routed
 from pytest_loopgrid.runtime.patching import once_imported
-from pytest_loopgrid.standins.model.wire import openai_sdk
-from pytest_loopgrid.standins.model.wire.exchange import ModelRoute
+from pytest_loopgrid.standins.model.wire import sdks
+from pytest_loopgrid.standins.model.wire.route import ModelRoute
 
 
 @contextmanager
 def intercepting() -> Iterator[None]:
     route = ModelRoute()
-    with routed(route), once_imported("openai", lambda: openai_sdk.intercepted(route)):
+    with (
+        routed(route),
+        once_imported("openai", sdks.openai_offline),
+        once_imported("openai", lambda: sdks.marking_errors("openai", route)),
+        once_imported("anthropic", lambda: sdks.marking_errors("anthropic", route)),
+    ):
         yield

@@ -78,22 +78,30 @@ def read_reply(parts: Iterable[Json]) -> Reply:
 
 
 def whole(answer: Answer, body: Json) -> Json:
-    message: dict[str, Any] = {"role": "assistant", "content": answer.text or (None if answer.calls else "")}
-    if answer.calls:
-        message["tool_calls"] = [tool_call(call) for call in answer.calls]
-    choice = {"index": 0, "message": message, "finish_reason": answer.finish_reason}
-    return {**_head(answer, body, "chat.completion"), "choices": [choice], "usage": usage(answer)}
+    message = {"role": "assistant", "content": answer.text or (None if answer.calls else ""), "refusal": None}
+    calls = {"tool_calls": [tool_call(call) for call in answer.calls]} if answer.calls else {}
+    choices = _choices(body, answer.finish_reason, message={**message, **calls})
+    return {**_head(answer, body, "chat.completion"), "choices": choices, "usage": usage(answer)}
 
 
 def stream(answer: Answer, body: Json) -> Iterator[Json]:
     head = _head(answer, body, "chat.completion.chunk")
     for delta in _deltas(answer):
-        yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        yield from ({**head, "choices": [choice]} for choice in _choices(body, None, delta=delta))
     if answer.breaks_off:
         return
-    yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": answer.finish_reason}]}
+    yield from ({**head, "choices": [choice]} for choice in _choices(body, answer.finish_reason, delta={}))
     if (body.get("stream_options") or {}).get("include_usage"):
         yield {**head, "choices": [], "usage": usage(answer)}
+
+
+def error(status: int, message: str, code: str | None) -> Json:
+    kind = "server_error" if status >= 500 else "requests" if status == 429 else "invalid_request_error"
+    details: dict[str, Any] = {"message": message, "type": kind, "param": None, "code": code}
+    if code == "content_filter":  # as Azure words it
+        result = {"violence": {"filtered": True, "severity": "medium"}}
+        details["innererror"] = {"code": "ResponsibleAIPolicyViolation", "content_filter_result": result}
+    return {"error": details}
 
 
 def tool_call(call: SentCall) -> dict[str, Any]:
@@ -114,6 +122,12 @@ def completion_id(answer: Answer) -> str:
 
 def _head(answer: Answer, body: Json, kind: str) -> Json:
     return {"id": completion_id(answer), "object": kind, "created": CREATED, "model": body.get("model", "scripted")}
+
+
+def _choices(body: Json, finish_reason: str | None, **content: Json) -> list[Json]:
+    """A request for `n` choices takes one turn, and gets it that many times."""
+    choice = {**content, "logprobs": None, "finish_reason": finish_reason}
+    return [{"index": index, **choice} for index in range(body.get("n") or 1)]
 
 
 def _deltas(answer: Answer) -> Iterator[Json]:

@@ -1,4 +1,4 @@
-"""A provider's errors: as it sends them, and as its SDK raises them for the adapters that go around the SDK."""
+"""What a scripted error says, and the exception for it where an adapter goes around the provider's SDK."""
 
 import sys
 from http.client import responses as reasons
@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from pytest_loopgrid.standins.model.answer import Answer
+from pytest_loopgrid.standins.model.wire import chat_completions
 
 _CLASSES = {
     400: "BadRequestError",
@@ -17,16 +18,6 @@ _CLASSES = {
     422: "UnprocessableEntityError",
     429: "RateLimitError",
 }
-
-
-def openai_error(status: int, message: str, code: str | None = None) -> dict[str, Any]:
-    kind = "server_error" if status >= 500 else "requests" if status == 429 else "invalid_request_error"
-    error: dict[str, Any] = {"message": message, "type": kind, "param": None, "code": code}
-    if code == "content_filter":  # Azure's
-        result = {"violence": {"filtered": True, "severity": "medium"}}
-        error |= {"param": "prompt", "innererror": {"code": "ResponsibleAIPolicyViolation"}}
-        error["innererror"]["content_filter_result"] = result
-    return {"error": error}
 
 
 def described(answer: Answer) -> tuple[int, str, str | None]:
@@ -50,7 +41,7 @@ def provider_error(answer: Answer, provider: str = "openai") -> Exception:
         error = sdk.APIConnectionError(request=request) if sdk else httpx.ConnectError("no reply", request=request)
     else:
         status, text, code = described(answer)
-        body = openai_error(status, text, code)
+        body = chat_completions.error(status, text, code)
         response, message = httpx.Response(status, json=body, request=request), f"Error code: {status} - {body}"
         if not sdk:
             return httpx.HTTPStatusError(message, request=request, response=response)

@@ -1,77 +1,56 @@
-"""The OpenAI wire: tell a model request from the app's other HTTP, and answer it. It knows no HTTP library."""
+"""One HTTP request to a model: refuse it, answer it from the script, or record the real model's answer."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Protocol
 
-from pytest_loopgrid.isolation import network
-from pytest_loopgrid.runtime.http import Forward, NoReply, Request, Response
-from pytest_loopgrid.standins.model import asking, player, react
+from pytest_loopgrid.runtime.http import NoReply, Response
+from pytest_loopgrid.standins.model import asking, react
+from pytest_loopgrid.standins.model.answer import Answer, SentCall
 from pytest_loopgrid.standins.model.player import Player, UnscriptedError
-from pytest_loopgrid.standins.model.wire import chat_completions, embeddings, errors, responses
+from pytest_loopgrid.standins.model.wire import (
+    anthropic_messages,
+    chat_completions,
+    embeddings,
+    errors,
+    refusals,
+    responses,
+)
 from pytest_loopgrid.standins.model.wire.chat_completions import Json
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
 
-INJECTED = "x-loopgrid-injected"
-
-# A path alone proves little, since the app's own services have /responses and /messages too. The body must agree.
-_MODEL_PATH = re.compile(
-    r"/(?P<api>chat/completions|responses)/?$"
-    r"|/(completions|messages|embeddings|embed|moderations|rerank|chat|api/generate|images/generations|audio/speech"
-    r"|responses/(compact|input_tokens)|messages/count_tokens)/?$"
-    r"|:(generateContent|streamGenerateContent|embedContent|batchEmbedContents|rawPredict|streamRawPredict)$"
-)
-_CONTENT_KEYS = {"messages", "input", "prompt", "texts", "documents", "previous_response_id"}
+CAUSE = "x-loopgrid-cause"
+"""The header that says why we sent an error: `injected`, `unscripted` or `refused`."""
+_MALFORMED = AttributeError, LookupError, TypeError, ValueError
 
 
-class ModelRoute:
-    def __init__(self) -> None:
-        self.unanswered: dict[bytes, NoReply] = {}
-        """The bodies of the requests that the script last left without a reply."""
+class Codec(Protocol):
+    """A module that speaks one protocol."""
 
-    def may_answer(self, method: str, host: str, path: str) -> bool:
-        return method == "POST" and bool(_MODEL_PATH.search(path))
+    def read_messages(self, body: Json) -> tuple[Message, ...]: ...
+    def read_reply(self, parts: Iterable[Json]) -> Reply: ...
+    def whole(self, answer: Answer, body: Json) -> Json: ...
+    def stream(self, answer: Answer, body: Json) -> Iterator[Json]: ...
+    def error(self, status: int, message: str, code: str | None) -> Json: ...
 
-    def answer(self, request: Request) -> Response | NoReply | Forward | None:
-        if not (exchange := Exchange.read(request.host, request.path, request.body)):
-            return None
-        if exchange.is_live:
-            return Forward(exchange.reaching(request.headers), exchange.record)
-        # One turn is one failure as the app sees it, so the SDK's own retries meet the same silence.
-        if request.headers.get("x-stainless-retry-count", "0") != "0" and request.body in self.unanswered:
-            return self.unanswered[request.body]
-        if isinstance(answer := exchange.answer(), NoReply):
-            self.unanswered[request.body] = answer
-        return answer
+
+_CODECS: dict[str | None, Codec] = {"responses": responses, "messages": anthropic_messages}
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """One HTTP request to a model. `api` is None for one that takes no turn of a script, such as an embedding."""
+    """`api` is None for a request that takes no turn of a script, such as an embedding."""
 
     model: Player
     host: str
     path: str
     api: str | None
     body: Json
-
-    @classmethod
-    def read(cls, host: str, path: str, content: bytes | str) -> Self | None:
-        try:
-            body = json.loads(content)
-        except ValueError:
-            return None
-        if not (isinstance(body, dict) and (match := _MODEL_PATH.search(path))):
-            return None
-        is_chat = match["api"] == "chat/completions" and "messages" in body
-        if not (is_chat or match[0].startswith(":") or ("model" in body and body.keys() & _CONTENT_KEYS)):
-            return None
-        if not match["api"] and network.is_allowed(host):
-            return None
-        return cls(player.current(), host, path, match["api"], body)
+    cut_calls: set[str]
+    """The ids of the calls in answers that a fault cut short. A client may well drop those."""
 
     @property
     def is_live(self) -> bool:
@@ -88,79 +67,123 @@ class Exchange:
         """Errors are left out: the SDK tries again after most, and a replay should not depend on that."""
         if status != 200 or asking.relaying.get():
             return
-        request = self.request()
         streamed = re.findall(rb"^data: ?(\{.*)", content, re.MULTILINE)
         try:
+            request = self._request(self._messages())
             parts = [json.loads(part) for part in streamed or [content]]
-            reply = self._remember(parts) if self.api == "responses" else chat_completions.read_reply(parts)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            reply = self._codec.read_reply(parts)
+            if self.api == "responses":
+                self._remember(parts)
+        except _MALFORMED as error:
             self.model.unscripted(f"the reply from {self.host}{self.path} could not be recorded: {error!r}")
             return
         if not asking.tidying.get():
             self.model.heard(request, reply)
 
     def answer(self) -> Response | NoReply:
-        if self.path.endswith("/embeddings") and "input" in self.body:
-            return Response(200, json.dumps(embeddings.whole(self.body)).encode())
+        if not self.api:
+            return self._answer_without_a_turn()
         try:
-            request = self.request()
+            messages = self._messages()
+            request, reason = self._request(messages), next(self._refusals(messages), None)
+        except _MALFORMED as error:
+            return self._refuse(f"The request is malformed: {error!r}.")
+        if reason:
+            return self._refuse(reason)
+        try:
             answer = self.model.respond(request)
         except UnscriptedError as error:
-            return _error(400, str(error), "unscripted")
+            return self._error("unscripted", 400, str(error), "unscripted")
         if answer.failure in ("timeout", "outage"):
             return NoReply(timed_out=answer.failure == "timeout")
         if answer.is_error:
-            return _error(*errors.described(answer), {INJECTED: "true"})
+            return self._error("injected", *errors.described(answer))
+        return self._send(self._as_asked(request, answer))
+
+    @property
+    def _codec(self) -> Codec:
+        return _CODECS.get(self.api, chat_completions)
+
+    def _answer_without_a_turn(self) -> Response:
+        if self.path.endswith("/embeddings") and "input" in self.body:
+            return Response(200, json.dumps(embeddings.whole(self.body)).encode())
+        error = self.model.unscripted(
+            f"the app asked a model at {self.host}{self.path}, which a script cannot answer. "
+            f'To let such requests through, use @pytest.mark.loopgrid(allow_hosts=["{self.host}"]).'
+        )
+        return self._error("unscripted", 400, str(error), "unscripted")
+
+    def _messages(self) -> tuple[Message, ...]:
+        if self.api == "responses":
+            return responses.read_messages(self.body, self._earlier())
+        return self._codec.read_messages(self.body)
+
+    def _request(self, messages: tuple[Message, ...]) -> ModelRequest:
+        tools = self.body.get("tools")
+        names, schemas = chat_completions.read_tools(tools), chat_completions.read_schemas(tools)
+        streamed = bool(self.body.get("stream"))
+        request = react.read_request(ModelRequest(messages, names, asking.asker.get(), schemas, streamed))
+        if asking.continuing.get() and not request.agent:
+            return replace(request, agent=self.model.who_began(request))
+        return request
+
+    def _refusals(self, messages: tuple[Message, ...]) -> Iterator[str]:
+        body, is_strict = self.body, refusals.has_makers_rules(self.host, str(self.body.get("model")))
+        if self.api != "responses":
+            if not body["messages"]:
+                yield "Invalid 'messages': expected at least one message."
+            rules = refusals.of_anthropic if self.api == "messages" else refusals.of_chat
+            yield from rules(body, messages, self.cut_calls) if is_strict else ()
+            return
+        previous, continued = body.get("previous_response_id"), responses.continues(body)
+        if previous and previous not in self.model.conversations and not responses.was_stored(previous):
+            yield f"Previous response with id {previous!r} not found."
+        if body.get("input") in (None, []) and not (continued or body.get("prompt")):
+            yield "One of 'input', 'previous_response_id', 'prompt' or 'conversation' must be provided."
+        is_whole = not continued or continued in self.model.conversations
+        yield from refusals.of_responses(body, messages, self.cut_calls, is_whole) if is_strict else ()
+
+    def _refuse(self, reason: str) -> Response:
+        self.model.refused(f"the provider refuses the app's request to {self.path} with status 400: {reason}")
+        code = "previous_response_not_found" if reason.startswith("Previous response") else None
+        return self._error("refused", 400, reason, code)
+
+    def _as_asked(self, request: ModelRequest, answer: Answer) -> Answer:
+        """A script gives structured output as text and tools as calls, whichever way the request wants them."""
+        answer = asking.respelling.get()(request, answer)
         if not (self.body.get("tools") or self.body.get("response_format")) and react.offered(request.messages):
-            answer = react.spell(answer)
-        shape = responses if self.api == "responses" else chat_completions
-        if shape is responses:
-            self._remember([shape.whole(answer, self.body)])
+            return react.spell(answer)
+        choice = self.body.get("tool_choice")
+        is_forced = isinstance(choice, dict) and choice.keys() & {"name", "function"} and len(request.tools) == 1
+        if is_forced and not answer.calls and answer.text.lstrip().startswith("{"):
+            return replace(answer, text="", calls=(SentCall(f"call_{answer.id}", request.tools[0], answer.text),))
+        return answer
+
+    def _send(self, answer: Answer) -> Response:
+        if answer.failure:
+            self.cut_calls.update(call.id for call in answer.calls)
+        if self.api == "responses" and self.body.get("store") is not False:
+            self._remember([responses.whole(answer, self.body)])
         if not self.body.get("stream"):
-            return Response(200, json.dumps(shape.whole(answer, self.body)).encode())
-        events = "".join(map(_event, shape.stream(answer, self.body)))
-        end = "" if shape is responses or answer.breaks_off else "data: [DONE]\n\n"
+            return Response(200, json.dumps(self._codec.whole(answer, self.body)).encode())
+        events = "".join(map(_event, self._codec.stream(answer, self.body)))
+        end = "data: [DONE]\n\n" if self.api == "chat/completions" and not answer.breaks_off else ""
         return Response(200, (events + end).encode(), {"content-type": "text/event-stream"})
 
-    def request(self) -> ModelRequest:
-        if not self.api:
-            raise self.model.unscripted(
-                f"the app asked a model at {self.host}{self.path}, which a script cannot answer. "
-                f'To let such requests through, use @pytest.mark.loopgrid(allow_hosts=["{self.host}"]).'
-            )
-        try:
-            if self.api == "responses":
-                messages = responses.read_instructions(self.body) + self._conversation()
-            else:
-                messages = chat_completions.read_messages(self.body)
-            tools = chat_completions.read_tools(self.body.get("tools"))
-            schemas = chat_completions.read_schemas(self.body.get("tools"))
-        except (AttributeError, KeyError, TypeError) as error:
-            raise self.model.unscripted(
-                f"the app sent a malformed request to {self.host}{self.path}: {error!r}"
-            ) from error
-        return react.read_request(
-            ModelRequest(messages, tools, asking.asker.get(), schemas, bool(self.body.get("stream")))
-        )
+    def _error(self, cause: str, status: int, message: str, code: str | None) -> Response:
+        # One scripted error is one failure of the provider, after the SDK's own retries and without their pauses.
+        headers = {"content-type": "application/json", "x-should-retry": "false", CAUSE: cause}
+        if status == 429:
+            headers["retry-after"] = "1"
+        return Response(status, json.dumps(self._codec.error(status, message, code)).encode(), headers)
 
-    def _conversation(self) -> tuple[Message, ...]:
-        earlier = self.model.conversations.get(responses.continues(self.body), ())
-        return earlier + responses.read_input(self.body)
+    def _earlier(self) -> tuple[Message, ...]:
+        return self.model.conversations.get(responses.continues(self.body), ())
 
-    def _remember(self, parts: Iterable[Json]) -> Reply:
-        said = responses.read_output(parts)
-        so_far = (*self._conversation(), said)
+    def _remember(self, parts: list[Json]) -> None:
+        so_far = (*self._earlier(), *responses.read_input(self.body), responses.read_output(parts))
         for name in filter(None, (responses.final(parts)["id"], responses.conversation(self.body))):
             self.model.conversations[name] = so_far
-        return Reply(said.text, said.calls)
-
-
-def _error(status: int, message: str, code: str | None, headers: dict[str, str] | None = None) -> Response:
-    # One scripted error is one failure of the provider, after the SDK's own retries and without their pauses.
-    final = {"content-type": "application/json", "x-should-retry": "false", **(headers or {})}
-    if status == 429:
-        final["retry-after"] = "1"
-    return Response(status, json.dumps(errors.openai_error(status, message, code)).encode(), final)
 
 
 def _event(event: Json) -> str:

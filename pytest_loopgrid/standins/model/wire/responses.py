@@ -1,15 +1,22 @@
 """OpenAI's Responses format."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pytest_loopgrid.standins.model.answer import Answer, pieces, read_call
+from pytest_loopgrid.standins.model.wire import chat_completions
 from pytest_loopgrid.standins.model.wire.chat_completions import CREATED, Json, joined, read_message, read_text
-from pytest_loopgrid.timeline import Message
+from pytest_loopgrid.timeline import Message, Reply
 
 
-def read_instructions(body: Json) -> tuple[Message, ...]:
-    return (Message("system", read_text(body["instructions"])),) if body.get("instructions") else ()
+error = chat_completions.error
+
+
+def read_messages(body: Json, earlier: tuple[Message, ...] = ()) -> tuple[Message, ...]:
+    """The provider keeps the earlier messages of a conversation, but not its instructions."""
+    instructions = [Message("system", read_text(body["instructions"]))] if body.get("instructions") else []
+    return (*instructions, *earlier, *read_input(body))
 
 
 def read_input(body: Json) -> tuple[Message, ...]:
@@ -39,13 +46,19 @@ def read_output(parts: Iterable[Json]) -> Message:
     return Message("assistant", "".join(each.text for each in said), tuple(calls), tuple(ids))
 
 
-def response_id(answer: Answer) -> str:
-    return f"resp_{answer.id}"
+def read_reply(parts: Iterable[Json]) -> Reply:
+    said = read_output(parts)
+    return Reply(said.text, said.calls)
+
+
+def was_stored(response_id: str) -> bool:
+    """Whether we gave this id to a stored response. A provider still has those of earlier tests and runs."""
+    return bool(re.fullmatch(r"resp_[0-9a-f]+_stored", response_id))
 
 
 def whole(answer: Answer, body: Json) -> Json:
     return {
-        "id": response_id(answer),
+        "id": f"resp_{answer.id}" if body.get("store") is False else f"resp_{answer.id}_stored",
         "object": "response",
         "created_at": CREATED,
         "status": "incomplete" if answer.failure else "completed",

@@ -1,4 +1,4 @@
-"""Make the OpenAI SDK's clients cheap to build, free of sign-ins, and frank about the errors that a script injects."""
+"""The makers' SDKs: mark the errors that a script injects, and make OpenAI's cheap to build and free of sign-ins."""
 
 import os
 import sys
@@ -13,15 +13,25 @@ from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.patching import patched
 from pytest_loopgrid.standins.model import player
-from pytest_loopgrid.standins.model.wire.exchange import INJECTED, ModelRoute
+from pytest_loopgrid.standins.model.wire.exchange import CAUSE
+from pytest_loopgrid.standins.model.wire.route import ModelRoute
 
 
 @contextmanager
-def intercepted(route: ModelRoute) -> Iterator[None]:
+def marking_errors(package: str, route: ModelRoute) -> Iterator[None]:
+    """Put each error that a script injects on the timeline, as the SDK builds it."""
+    sdk = sys.modules[package]
+    with (
+        _marking(sdk.APIStatusError, lambda error: error.response.headers.get(CAUSE) == "injected"),
+        _marking(sdk.APIConnectionError, lambda error: error.request.content in route.unanswered),
+    ):
+        yield
+
+
+@contextmanager
+def openai_offline() -> Iterator[None]:
     openai = sys.modules["openai"]
     with (
-        _marking(openai.APIStatusError, lambda error: INJECTED in error.response.headers),
-        _marking(openai.APIConnectionError, lambda error: error.request.content in route.unanswered),
         _signed_in(openai.OpenAI, "_refresh_api_key"),
         _signed_in(openai.AsyncOpenAI, "_refresh_api_key"),
         _signed_in(openai.AzureOpenAI, "_get_azure_ad_token"),
