@@ -7,6 +7,7 @@ from pytest_loopgrid.timeline import Alarm
 def nowhere(monkeypatch):
     """The URL of every client here. Nothing can listen on port 0."""
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:0/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:0")
     return "http://127.0.0.1:0/v1"
 
 

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from pytest_loopgrid import Harness, call, model_error
-from pytest_loopgrid.timeline import Message, Raised
+from pytest_loopgrid.timeline import Message, Raised, Reply
 
 pytest.importorskip("crewai")
 
@@ -316,6 +316,51 @@ def test_another_providers_own_class_built_before_the_harness(clerk, paid, nowhe
     assert paid == [("A1", 25)]
 
 
+@pytest.mark.parametrize("name", ["gpt-4o-mini", "deepseek/deepseek-chat", "anthropic/claude-sonnet-4-5"])
+def test_a_provider_whose_protocol_we_speak_runs_its_sdk(loopgrid, nowhere, name):
+    loopgrid.model.script("Hello.")
+    llm = LLM(model=name, base_url=nowhere)
+    assert llm.call("Hi") == "Hello."
+    assert {"chat", "messages"} & set(vars(llm._client))
+
+
+@pytest.mark.parametrize(
+    ("settings", "turns", "error"), [({"max_token": 5}, [], TypeError), ({}, [model_error(404)], ValueError)]
+)
+def test_the_providers_own_checks_and_error_handling_run(loopgrid, settings, turns, error):
+    loopgrid.model.script(*turns)
+    run = loopgrid.run(lambda: LLM(model="gpt-4o-mini", **settings).call("Hello"), raises=error)
+    assert type(run.error) is error
+
+
+@pytest.mark.parametrize("name", ["anthropic/claude-3-5-haiku-20241022", "anthropic/claude-sonnet-4-5", "gpt-4o"])
+@pytest.mark.parametrize("turn", ['{"refunded": 3}', call("Verdict", refunded=3)])
+@pytest.mark.parametrize("stream", [False, True])
+def test_structured_output_however_the_provider_asks_for_it(model, name, turn, stream):
+    model.script(turn)
+    result = LLM(model=name, stream=stream).call("Hi", response_model=Verdict)
+    assert result == Verdict(refunded=3)
+
+
+@pytest.mark.parametrize("name", ["gpt-4o", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"])
+@pytest.mark.parametrize("failure", ["timeout", "outage", "content_filter"])
+def test_a_failure_of_the_service_takes_one_turn(loopgrid, clerk, name, failure):
+    loopgrid.model.script(Reply(failure=failure), "Done.")
+    run = loopgrid.run(desk(clerk(llm=name)).kickoff)
+    assert run.result.raw == "Done."
+    assert any(record.injected for record in run.records(Raised))
+
+
+@pytest.mark.parametrize(
+    "llm", [{"model": "gpt-4o"}, {"model": "gpt-4o", "api": "responses"}, {"model": "claude-sonnet-4-5"}]
+)
+@pytest.mark.parametrize("failure", ["length", "stream_cut"])
+def test_what_crewai_sends_after_a_cut_call_is_not_refused(harness, alarms, clerk, llm, failure):
+    harness.model.script(Reply(calls=(REFUND,), failure=failure), "Done.")
+    harness.run(desk(clerk(llm=LLM(**llm, stream=failure == "stream_cut"))).kickoff)
+    assert alarms() == []
+
+
 def test_a_direct_call(model):
     model.script("Hello.", '{"refunded": 3}', call("double", n=2), "Later.")
     llm = LLM(model="gpt-4o")
@@ -359,9 +404,10 @@ def test_crewai_tries_again_without_a_pause(model, clerk, status):
     assert time.monotonic() - began < 2.4  # CrewAI's two pauses take at least that
 
 
-def test_leaving_the_script_stops_the_crew_at_once(harness, alarms, clerk):
+@pytest.mark.parametrize("llm", ["gpt-4o", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-flash"])
+def test_leaving_the_script_stops_the_crew_at_once(harness, alarms, clerk, llm):
     harness.model.script(REFUND)
-    assert harness.run(desk(clerk()).kickoff).error
+    assert harness.run(desk(clerk(llm=llm)).kickoff).error
     assert alarms() == ["the model was asked by 'Clerk' beyond its script (request 2)"]
 
 
@@ -385,7 +431,7 @@ def test_a_cached_model_plays_the_current_script(build):
 
 def test_a_stand_in_fails_clearly_once_the_harness_is_closed(nowhere):
     with Harness():
-        llm = LLM(model="claude-3-5-haiku-20241022", base_url=nowhere)
+        llm = LLM(model="gemini/gemini-2.5-flash", base_url=nowhere)
     assert type(llm).__name__ == "ScriptedLLM"
     with pytest.raises(RuntimeError, match="no harness is open"):
         llm.call("Hi")

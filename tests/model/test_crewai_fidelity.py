@@ -16,6 +16,8 @@ from crewai.hooks import register_after_llm_call_hook, register_before_llm_call_
 from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.tools import tool
 
+from pytest_loopgrid.frameworks.crewai.model.llm import ScriptedLLM
+
 REFUND = call("refund", order="A1", amount=25)
 EVENTS = ["LLMCallStartedEvent", "LLMCallCompletedEvent", "LLMCallFailedEvent", "LLMStreamChunkEvent"]
 FIELDS = {
@@ -30,12 +32,6 @@ FIELDS = {
     "chunk",
     "tool_call",
 }
-
-
-class RealProvider(OpenAICompletion):
-    """The harness leaves an app's own methods alone, and these are the provider's, taken before it opens."""
-
-    call, acall = OpenAICompletion.call, OpenAICompletion.acall
 
 
 class Verdict(BaseModel):
@@ -96,15 +92,13 @@ def observe(provider, app, turns, react):
         "hooks": hooks,
         "usage": llm.get_token_usage_summary(),
         "told": [(request.messages, request.tools) for request in harness.model.requests],
-        "used the SDK": "chat" in vars(llm._client) or "beta" in vars(llm._client) or "chat" in vars(llm._async_client),
     }
 
 
 @pytest.mark.parametrize("react", [False, True], ids=["native", "react"])
 @pytest.mark.parametrize("case", CASES)
 def test_the_same_results_events_hooks_and_usage(case, react):
-    real, scripted = (observe(provider, *CASES[case], react) for provider in (RealProvider, OpenAICompletion))
-    assert (real.pop("used the SDK"), scripted.pop("used the SDK")) == (True, False)
+    real, scripted = (observe(provider, *CASES[case], react) for provider in (OpenAICompletion, ScriptedLLM))
     assert real["usage"].total_tokens > 0
     assert real["events"]
     for aspect in real:

@@ -66,7 +66,6 @@ def test_an_app_that_serves_a_models_api_is_reached(model, nowhere):
     ("path", "body"),
     [
         ("/api/embed", {"model": "small", "input": "Hi"}),
-        ("/messages", CHAT),
         ("/api/chat", CHAT),
         ("/completions", {"model": "old", "prompt": "Hi"}),
         ("/models/gemini:generateContent", {"contents": []}),
@@ -95,7 +94,7 @@ def test_embeddings_take_no_turn_and_texts_that_share_words_lie_close(model, cli
 
 def test_a_malformed_request_is_found(alarms, client):
     assert client.post("/chat/completions", json={"messages": [{"content": "Hi"}]}).status_code == 400
-    assert "malformed request" in alarms()[0]
+    assert "request is malformed" in alarms()[0]
 
 
 def test_the_clients_hooks_run(model, client):
