@@ -83,7 +83,8 @@ class Provider(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        text = {"type": "text", "text": f"With {self.headers['x-api-key']}"}
+        key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
+        text = {"type": "text", "text": f"With {key}"}
         use = {"type": "tool_use", "id": "toolu_1", "name": "refund", "input": {"order": "A1", "amount": 25}}
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"type": "message", "id": "m", "role": "assistant", "content": [text, use], "usage": usage}

@@ -103,7 +103,7 @@ def test_every_client_plays_the_script_and_is_logged_alike(model, clerk, ask, pa
     model.script(["On it.", REFUND], "Done. Grüße!", agent="Clerk")
     response = ask(clerk((CLIENTS | MORE_CLIENTS)[kind](model)), "Refund A1")
     assert response.messages[-1].text == "Done. Grüße!"
-    assert response.usage_details["total_token_count"] > 0
+    assert response.usage_details["output_token_count"] > 0
     assert paid == [("A1", 25)]
     opening = Message("system", "Refund orders"), Message("user", "Refund A1")
     assert model.requests == [

@@ -9,7 +9,6 @@ from pytest_loopgrid.standins.model.wire import chat_completions
 from pytest_loopgrid.standins.model.wire.chat_completions import CREATED, Json, joined, read_message, read_text
 from pytest_loopgrid.timeline import Message, Reply
 
-
 error = chat_completions.error
 
 
