@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from threading import Lock
 
 from pytest_loopgrid.faults.plan import Fault, Plan, Point
+from pytest_loopgrid.faults.schedule import TIMING_KINDS, Schedule, Timing
 
 Choice = str | tuple[str, str]
 """A fault's kind, or its kind and its detail."""
@@ -23,10 +24,13 @@ class Draw:
     choices: Choices
     like: str = ""
     """What this point has in common with the same point in a loop's other iterations."""
+    delivery: int = 1
+    timing: Timing | None = None
 
     def alternatives(self) -> list[Fault]:
         """What could have struck there."""
         choices = self.choices() if callable(self.choices) else self.choices
+        choices = [*choices, *(self.timing.choices() if self.timing else ())]
         return [Fault(self.point, *([each] if isinstance(each, str) else each)) for each in choices]
 
 
@@ -53,6 +57,7 @@ class _State:
     planned: dict[Point, Fault] = field(default_factory=dict)
     reached: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     draws: list[Draw] | None = None
+    struck: int = 0
 
 
 class Injector:
@@ -61,6 +66,30 @@ class Injector:
     def __init__(self) -> None:
         self._state = _State()
         self._lock = Lock()
+        self.schedule = Schedule()
+
+    @property
+    def delivery(self) -> int:
+        """Which delivery of the request the calling code works for, from 1."""
+        return self.schedule.delivery
+
+    @property
+    def is_following(self) -> bool:
+        return self._state.draws is not None
+
+    @property
+    def struck(self) -> int:
+        """How many faults have struck so far. An outage counts once."""
+        return self._state.struck
+
+    def may_strike(self, *kinds: str) -> bool:
+        with self._lock:
+            return any(each.kind in kinds for each in self._state.planned.values()) or any(
+                each.kind in kinds for each in self._state.armed
+            )
+
+    def may_delay(self) -> bool:
+        return self.may_strike(*TIMING_KINDS)
 
     @property
     def is_idle(self) -> bool:
@@ -75,16 +104,27 @@ class Injector:
         """Serve one call within the block, as the fault says. Enter it before taking any lock.
 
         Points with no name are named by their order. A stand-in whose calls race gives its own `number`.
+        The call may have to wait on entering the block and on leaving it. Faults of timing are not shown to it.
         """
-        with self._lock:
-            state = self._state
-            state.reached[party, name] += 1
-            count = state.reached[party, name]
-            point = Point(party, str(count)) if name is None else Point(party, name, number or count)
-            fault = self._strike(point)
-            if state.draws is not None:
-                state.draws.append(Draw(point, fault, () if fault else choices, like or name or ""))
-        yield fault
+        __tracebackhide__ = True
+        with self.schedule.turn(party) as timing:
+            with self._lock:
+                state = self._state
+                state.reached[party, name] += 1
+                count = state.reached[party, name]
+                point = Point(party, str(count)) if name is None else Point(party, name, number or count)
+                fault = self._strike(point)
+                if state.draws is not None:
+                    offered, timed = ((), None) if fault else (choices, timing)
+                    state.draws.append(Draw(point, fault, offered, like or name or "", self.delivery, timed))
+            if fault and fault.kind in TIMING_KINDS:
+                with timing.play(fault.kind) if timing else nullcontext():
+                    yield None
+            else:
+                yield fault
+
+    def end_outages(self) -> None:
+        self._state.outages.clear()
 
     def outage(self, party: str) -> Fault | None:
         """The outage that has struck this party. It lasts, so it also fails calls that are not points."""
@@ -127,6 +167,7 @@ class Injector:
         if due and not fault:
             state.armed = [armed for armed in state.armed if armed is not due]
             fault = Fault(point, due.kind)
+        state.struck += fault is not None and point.party not in state.outages
         if fault and fault.kind == "outage":
             state.outages[point.party] = fault
         return fault

@@ -4,7 +4,7 @@ import os
 import sys
 from asyncio import AbstractEventLoop, get_running_loop
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -14,15 +14,19 @@ from typing import Any, Self, TypeVar
 from pytest_loopgrid.audit import Auditor, Terms
 from pytest_loopgrid.faults import Plan
 from pytest_loopgrid.harness.accepting import Accepted
+from pytest_loopgrid.harness.delivery import Deliveries, Redelivery, ThreadBoundError
 from pytest_loopgrid.harness.invariants import Invariant
 from pytest_loopgrid.harness.limits import LimitedTimeline
 from pytest_loopgrid.harness.search import Bounds, Played, Progress, Search, Shard
 from pytest_loopgrid.isolation import huggingface, isolated
 from pytest_loopgrid.report.failure import background_text, failure_text
+from pytest_loopgrid.report.progress import progress_in_notebook
 from pytest_loopgrid.results import AuditError, Outcome, Run, Sweep, known_codes
-from pytest_loopgrid.runtime import adapters, calling, clock
+from pytest_loopgrid.runtime import adapters, clock
+from pytest_loopgrid.runtime.attempt import Attempt
 from pytest_loopgrid.runtime.calling import App, Caller, Ending
-from pytest_loopgrid.runtime.scheduler import Attempt
+from pytest_loopgrid.runtime.turns import Turns
+from pytest_loopgrid.runtime.watching import watching
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.core import Core
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
@@ -50,14 +54,11 @@ class _Job:
     failed: Failed
     caller: Caller
     reset: App | None = None
-    redeliver: bool = False
-    restart: App | None = None
+    redelivery: Redelivery | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.app):
             raise TypeError(f"pass the app itself, as in `lambda: handle(...)`, not what it returned: {self.app!r}")
-        if self.restart and not self.redeliver:
-            raise ValueError("restart is called after a crash, so it needs redeliver=True")
 
 
 class Harness:
@@ -82,6 +83,7 @@ class Harness:
         self.core = core or Core(seed, **core_settings or {})
         context = Context(timeline=LimitedTimeline(), injector=self.core.injector, seed=seed, name=name)
         self.timeline, self._injector, self._undo = context.timeline, context.injector, context.undo
+        self._injector.schedule = Turns()
         self.model = Model(context)
         self.sandbox = Sandbox(context)
         self.witness = Witness(context)
@@ -97,6 +99,8 @@ class Harness:
         self.shard = Shard()
         self._invariants: list[Invariant] = []
         self.progress: Progress | None = None
+        self.around_attempt: Callable[[Plan], AbstractContextManager[object]] = lambda plan: nullcontext()
+        """Entered around each run of a sweep, `reset` included."""
         self.time_limit = 30.0
         """Real seconds that a run may go without calling any stand-in."""
         self._callers: list[Caller] = []
@@ -112,7 +116,7 @@ class Harness:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._work = stack.enter_context(calling.watching(self._record_error))
+            self._work = stack.enter_context(watching(self._record_error))
             stack.enter_context(isolated(self.timeline, self._allow_hosts))
             stack.enter_context(huggingface.silenced())
             for part in self._stand_ins:
@@ -211,7 +215,9 @@ class Harness:
         """
         __tracebackhide__ = True
         with self._caller() as caller:
-            return self._sweep(_Job(app, raises, failed, caller, reset, redeliver, restart), depth, accept)
+            return self._sweep(
+                _Job(app, raises, failed, caller, reset, _redelivery(redeliver, failed, restart)), depth, accept
+            )
 
     async def asweep(
         self,
@@ -228,7 +234,7 @@ class Harness:
         """`sweep`, with the app's awaitables on the caller's own event loop."""
         __tracebackhide__ = True
         with self._caller(get_running_loop()) as caller:
-            job = _Job(app, raises, failed, caller, reset, redeliver, restart)
+            job = _Job(app, raises, failed, caller, reset, _redelivery(redeliver, failed, restart))
             return await caller.beside_this_loop(partial(self._sweep, job, depth, accept))
 
     @contextmanager
@@ -254,22 +260,33 @@ class Harness:
     def _sweep(self, job: _Job, depth: int, accept: Mapping[str, str]) -> Sweep:
         __tracebackhide__ = True
         outcome, accepted = self.outcome, Accepted(accept)
-        bounds = Bounds(depth if self.depth is None else self.depth, job.redeliver, self.shard, self.only_fault)
+        bounds = Bounds(depth if self.depth is None else self.depth, bool(job.redelivery), self.shard, self.only_fault)
         self._played_in_sweep = self._unplayed(app_failed=False)
         play = partial(self._attempt, job, len(outcome.sweeps))
         if self.model.recorder:  # the real model answers once, and the sweep plays what it said
             play("recording", Plan(), None)
-        sweep = Search(play, bounds, accepted, outcome.expected, outcome.ignored, self.progress).sweep()
+        with progress_in_notebook() as shown:
+            sweep = Search(play, bounds, accepted, outcome.expected, outcome.ignored, self.progress or shown).sweep()
+        if job.redelivery and job.redelivery.is_thread_bound:
+            sweep.not_tried.append("overlaps, or crashes that skip `finally` (SQLite is tied to one thread)")
         outcome.sweeps.append(sweep)
         for pattern in accepted.unused if sweep.runs and self.only_fault is None and self.shard.place == 0 else ():
             self.timeline.add(Alarm("unplayed", f"accept names {pattern!r}, which matches no finding: remove it"))
         return sweep
 
     def _attempt(self, job: _Job, number: int, name: str, plan: Plan, clean: Run | None) -> Played:
+        __tracebackhide__ = True
+        try:
+            return self._play(job, number, name, plan, clean)
+        except ThreadBoundError:
+            return self._play(job, number, name, plan, clean)
+
+    def _play(self, job: _Job, number: int, name: str, plan: Plan, clean: Run | None) -> Played:
         """One run of a sweep, with every stand-in on a copy of its state."""
         __tracebackhide__ = True
         branch = Branch(f"{number}:{name}", clean.timeline if clean else None)
         with ExitStack() as stack:
+            stack.enter_context(self.around_attempt(plan))
             stack.enter_context(self.timeline.branch())
             stack.enter_context(self._injector.branch())
             stack.enter_context(clock.branch())
@@ -290,7 +307,7 @@ class Harness:
     def _call(self, job: _Job, auditor: Auditor, plan: Plan) -> Run:
         __tracebackhide__ = True
         with self.timeline.run() as start:
-            (result, error), stuck = self._see_through(job.caller, job.app)
+            (result, error), stuck = self._see_through(job.caller, job.app, job.redelivery)
             failed = error is not None or bool(not stuck and job.failed and job.failed(result))
             run = Run(result, error, failed, start, auditor, self.core.inspector)
             self._check_chain(run)
@@ -305,16 +322,19 @@ class Harness:
         ending, stuck = self._see_through(caller, reset)
         return AuditError(f"`reset` did not end: {stuck}") if stuck else ending.error
 
-    def _see_through(self, caller: Caller, app: App, *, with_tests_work: bool = False) -> tuple[Ending, str | None]:
+    def _see_through(
+        self, caller: Caller, app: App, redelivery: Redelivery | None = None, *, with_tests_work: bool = False
+    ) -> tuple[Ending, str | None]:
         """How the app ended, and why it was stopped if it was stuck."""
         __tracebackhide__ = True
         limit = max(self.time_limit, _REAL_MODELS_TIME) if self.model.recorder else self.time_limit
-        ending = caller.call(app, attempt := Attempt(self._work, limit, with_tests_work=with_tests_work))
-        if attempt.stuck:
-            self.timeline.add(Alarm("stuck", f"{attempt.stuck}, so it was stopped"))
+        new_attempt = partial(Attempt, self._work, limit, with_tests_work=with_tests_work)
+        ending, stuck = Deliveries(app, new_attempt, self._injector, self.timeline, redelivery).make(caller)
+        if stuck:
+            self.timeline.add(Alarm("stuck", f"{stuck}, so it was stopped"))
         else:
             adapters.flush()
-        return ending, attempt.stuck
+        return ending, stuck
 
     def _record_error(self, error: BaseException) -> None:
         self.timeline.add(Raised(error))
@@ -341,6 +361,12 @@ class Harness:
         for alarm in alarms:
             if alarm not in raised:
                 self.timeline.add(alarm, run.start if run else None)
+
+
+def _redelivery(redeliver: bool, failed: Failed, restart: App | None) -> Redelivery | None:
+    if restart and not redeliver:
+        raise ValueError("restart is called after a crash, so it needs redeliver=True")
+    return Redelivery(failed, restart) if redeliver else None
 
 
 def _current_test() -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from pytest_loopgrid.runtime import clock, work
-from pytest_loopgrid.runtime.scheduler import Attempt, running_attempt, scheduler
+from pytest_loopgrid.runtime.attempt import Attempt, running_attempt
+from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.timeline import Effect, Record, Timeline, Write
 
 STEPS = 250_000
@@ -35,6 +36,10 @@ class LimitedTimeline(Timeline):
             scheduler.note_news()
             self._count(record, running_attempt() or attempts[0])
         return step
+
+    def _lane(self) -> int:
+        attempt = work.current()
+        return attempt.delivery - 1 if isinstance(attempt, Attempt) else 0
 
     def _count(self, record: Record, attempt: Attempt) -> None:
         count = self._counts.get(attempt) or self._counts.setdefault(attempt, _Count())

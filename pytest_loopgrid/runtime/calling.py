@@ -3,30 +3,30 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from functools import cache, partial, wraps
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import Context, copy_context
+from dataclasses import dataclass
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakSet
 
-from pytest_loopgrid.runtime import clock, handovers, threads, waits, work
-from pytest_loopgrid.runtime.patching import patched
-from pytest_loopgrid.runtime.scheduler import Attempt, scheduler
-from pytest_loopgrid.runtime.work import Stopped, Work
+from pytest_loopgrid.runtime import clock, strands, waits, work
+from pytest_loopgrid.runtime.attempt import Attempt
+from pytest_loopgrid.runtime.hosts import OnError, OwnLoop, OwnThread
+from pytest_loopgrid.runtime.scheduler import scheduler
+from pytest_loopgrid.runtime.work import Stopped
 from pytest_loopgrid.runtime.workers import Wait
 
 App = Callable[[], Any]
-OnError = Callable[[BaseException], object]
 T = TypeVar("T")
 
 _APP_ERRORS = Exception, SystemExit, asyncio.CancelledError
 _LONGEST_POLL = 2.0
 _TIME_TO_UNWIND = 2.0
 """Real seconds that a stopped app gets. What is left after that can reach no stand-in and no replaced function."""
-_pool = ThreadPoolExecutor(256, "loopgrid-worker")
-"""For all runs' `to_thread` calls. Starting and joining a pool for each run would be a twentieth of a test."""
 
 
 class Ending(NamedTuple):
@@ -34,40 +34,12 @@ class Ending(NamedTuple):
     error: BaseException | None = None
 
 
-@contextmanager
-def watching(on_error: OnError) -> Iterator[Work]:
-    """The span of one harness. `on_error` is told of each exception that ends a thread."""
-    _install_hooks()
-    threads.prepare_to_interrupt()
-    clock.replace_sleep(waits.sleep)
-    report = threading.excepthook
+@dataclass(frozen=True)
+class Beside(Generic[T]):
+    """Calls that go on at the same time as another caller's."""
 
-    def record(death: threading.ExceptHookArgs) -> None:
-        if not isinstance(death.exc_value, Stopped):
-            if death.exc_value and not work.current().stopped:
-                on_error(death.exc_value)
-            report(death)
-
-    with work.harness_open() as whole, clock.branch(), patched(threading, "excepthook", record):
-        yield whole
-
-
-@cache
-def _install_hooks() -> None:
-    """They stay, since work that outlives its harness must still be known. Other code passes straight through."""
-    for kind, name, hook in *handovers.HOOKS, *waits.HOOKS:
-        setattr(kind, name, _hooked(getattr(kind, name), hook))
-    for module, name, reading in waits.CLOCKS:
-        setattr(module, name, reading)
-
-
-def _hooked(real: Callable[..., T], hook: Callable[..., T]) -> Callable[..., T]:
-    @wraps(real)
-    def method(*args: Any, **kwargs: Any) -> T:
-        __tracebackhide__ = True
-        return hook(real, *args, **kwargs)
-
-    return method
+    caller: "Caller"
+    future: Future[T]
 
 
 class Caller:
@@ -77,11 +49,12 @@ class Caller:
     """
 
     def __init__(self, on_error: OnError, is_due: Callable[[], bool], loop: asyncio.AbstractEventLoop | None) -> None:
-        self._on_error, self._is_due, self._loop = on_error, is_due, loop
+        self._on_error, self._is_due, self.loop = on_error, is_due, loop
         self._attempt: Attempt | None = None
         self._is_cancelled = False
-        self._aside: _Thread | None = None
+        self._aside: OwnThread | None = None
         self._finished: Future[Any] | None = None
+        self._others: WeakSet[Caller] = WeakSet()
 
     def call(self, app: App, attempt: Attempt) -> Ending:
         """How the app ended, once its late work is done. However this call ends, the app does not run on."""
@@ -94,26 +67,27 @@ class Caller:
             if self._is_cancelled:
                 raise asyncio.CancelledError
             # CrewAI's `kickoff` refuses a thread that runs a loop, as a notebook's does.
-            ending = self._call_aside(call, attempt) if self._loop or asyncio._get_running_loop() else call()
+            ending = self._call_aside(call, attempt) if self.loop or asyncio._get_running_loop() else call()
         except BaseException as error:
             scheduler.stop(attempt)
-            if not (attempt.stuck and _is_only_stopped(error)):
+            if not ((attempt.stuck or attempt.has_crashed) and _is_only_stopped(error)):
                 raise
             ending = Ending()
         finally:
             try:
                 if attempt.stopped:
                     _let_unwind(attempt)
+                    attempt.on_unwound()
             finally:
                 scheduler.end(attempt)
-        if attempt.stopped and not attempt.stuck:
+        if attempt.stopped and not attempt.stuck and (self._is_cancelled or not attempt.has_crashed):
             raise asyncio.CancelledError
         return Ending(ending.result) if attempt.stuck else ending
 
     async def beside_this_loop(self, calls: Callable[[], T]) -> T:
         """Make blocking calls while the running loop stays free to run what they hand it."""
         __tracebackhide__ = True
-        with _Thread() as thread:
+        with OwnThread() as thread:
             self._finished = finished = thread.submit(partial(copy_context().run, calls))
         result = asyncio.wrap_future(finished)
         try:
@@ -126,6 +100,16 @@ class Caller:
             await asyncio.wait([result])
             raise
 
+    def beside(
+        self, calls: Callable[["Caller"], T], context: Context, loop: asyncio.AbstractEventLoop | None
+    ) -> Beside[T]:
+        """Have another caller make calls on a thread of its own. It is cancelled along with this one."""
+        self._others.add(other := Caller(self._on_error, self._is_due, loop))
+        other._is_cancelled = self._is_cancelled
+        with OwnThread() as thread:
+            other._finished = future = thread.submit(partial(context.copy().run, calls, other))
+        return Beside(other, future)
+
     def close(self) -> None:
         """Stop whatever is still going on, and wait until it has let go of the harness."""
         if self._finished and not self._finished.done():
@@ -137,12 +121,14 @@ class Caller:
 
     def _cancel(self) -> None:
         self._is_cancelled = True
+        for other in [*self._others]:
+            other._cancel()
         if self._attempt:
             scheduler.stop(self._attempt)
 
     def _call_aside(self, call: Callable[[], Ending], attempt: Attempt) -> Ending:
         __tracebackhide__ = True
-        self._aside = self._aside or _Thread()
+        self._aside = self._aside or OwnThread()
         over: SimpleQueue[object] = SimpleQueue()
         attempt.on_stopped.append(partial(over.put, None))
         (future := self._aside.submit(call)).add_done_callback(over.put)
@@ -158,13 +144,14 @@ class Caller:
     def _see_through(self, app: App, attempt: Attempt) -> Ending:
         __tracebackhide__ = True
         work.adopt(attempt, whole_thread=False)
+        strands.adopt(attempt.strand)
         with scheduler.as_caller(attempt):
             ending = self._call(app, attempt)
             _settle(attempt)
             self._await_pollers(attempt)
             # Tasks on a loop that the app ran for a while would go on when it next does.
             for loop in {task.get_loop() for task in attempt.tasks.copy()}:
-                if not (loop.is_running() or loop.is_closed() or loop is self._loop):
+                if not (loop.is_running() or loop.is_closed() or loop is self.loop):
                     loop.run_until_complete(_settled(attempt))
         return ending
 
@@ -188,10 +175,10 @@ class Caller:
             result = _read(result)
         if not inspect.isawaitable(result):
             return Ending(result)
-        if self._loop:
-            return asyncio.run_coroutine_threadsafe(_await(result, attempt), self._loop).result()
+        if self.loop:
+            return asyncio.run_coroutine_threadsafe(_await(result, attempt), self.loop).result()
         # With a factory the runner leaves alone whatever loop an async test plugin has set for this thread.
-        with asyncio.Runner(loop_factory=partial(_OwnLoop, self._on_error)) as runner:
+        with asyncio.Runner(loop_factory=partial(OwnLoop, self._on_error)) as runner:
             try:  # not `runner.run`, which would turn Ctrl-C into a cancellation that the app can swallow
                 return runner.get_loop().run_until_complete(_await(result, attempt))
             except BaseException:
@@ -204,7 +191,9 @@ async def _read(stream: AsyncIterator[T]) -> list[T]:
 
 
 async def _await(awaitable: Awaitable[Any], attempt: Attempt) -> Ending:
-    is_seen = isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop)
+    attempt.loop = asyncio.get_running_loop()
+    strands.adopt(attempt.strand)
+    is_seen = isinstance(attempt.loop, asyncio.BaseEventLoop)
     before = set() if is_seen else asyncio.all_tasks() - {asyncio.current_task()}
     if not is_seen and (task := asyncio.current_task()):
         attempt.add_task(task)
@@ -239,8 +228,7 @@ def _settle(attempt: Attempt) -> None:
     scheduler.when_settled(attempt, wait.release)
     scheduler.block(caller, wait)
     with scheduler.lock:
-        unfinished = (each for each in scheduler.workers_of(attempt) if each.wait is None and each is not caller)
-        if names := [each.thread.name for each in unfinished if each.probe.saw_lock and not each.thread.daemon]:
+        if names := [each.thread.name for each in scheduler.locked_out(attempt) if each.probe.saw_lock]:
             scheduler.stop(attempt, f"the app's thread {names[0]!r} waits for a lock that nothing will release")
 
 
@@ -255,50 +243,3 @@ def _is_only_stopped(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return all(map(_is_only_stopped, error.exceptions))
     return isinstance(error, (Stopped, *_APP_ERRORS))
-
-
-class _OwnLoop(getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)):  # type: ignore[misc]
-    def __init__(self, on_error: OnError) -> None:
-        super().__init__()
-        self._on_error = on_error
-
-    def run_in_executor(self, executor: Executor | None, *job: Any) -> Any:
-        return super().run_in_executor(executor or self._default_executor or _pool, *job)
-
-    def default_exception_handler(self, context: dict[str, Any]) -> None:
-        if not isinstance(error := context.get("exception"), Stopped):
-            if error and not work.current().stopped:
-                self._on_error(error)
-            super().default_exception_handler(context)
-
-
-class _Thread:
-    """Not a pool's thread: one that the app has blocked for ever must not keep the process alive."""
-
-    def __init__(self) -> None:
-        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
-        with handovers.unwatched():
-            threading.Thread(target=self._serve, name="loopgrid-run", daemon=True).start()
-
-    def __enter__(self) -> "_Thread":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def submit(self, call: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
-        self._calls.put((call, future))
-        return future
-
-    def close(self) -> None:
-        self._calls.put(None)
-
-    def _serve(self) -> None:
-        with suppress(Stopped):
-            for call, future in iter(self._calls.get, None):
-                try:
-                    future.set_result(call())
-                except BaseException as error:
-                    future.set_exception(error)

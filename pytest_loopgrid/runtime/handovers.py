@@ -13,8 +13,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pytest_loopgrid.runtime import work
-from pytest_loopgrid.runtime.scheduler import running_attempt, scheduler
+from pytest_loopgrid.runtime import strands, turns, work
+from pytest_loopgrid.runtime.attempt import running_attempt
+from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.runtime.user_code import is_users
 from pytest_loopgrid.runtime.work import OUTSIDE, Stopped, Work
 from pytest_loopgrid.runtime.workers import Select, Wait
@@ -48,7 +49,7 @@ def _start(real: Real, thread: Any) -> None:
             del scheduler.handovers[starting]
         return
     work.checkpoint()
-    giver, run, streak = work.current(), thread.run, scheduler.timers.streak()
+    giver, run, streak, start = work.current(), thread.run, scheduler.timers.streak(), turns.fork()
 
     def run_for_giver() -> None:
         vars(thread).pop("run", None)
@@ -58,6 +59,7 @@ def _start(real: Real, thread: Any) -> None:
         scheduler.timers.continue_streak(streak)
         worker = scheduler.enrol(giver, "thread", handover=thread)
         try:
+            start()
             run()
         except Stopped:
             pass
@@ -83,7 +85,7 @@ def _submit(real: Real, pool: ThreadPoolExecutor, job: Real, /, *args: Any, **kw
         return real(pool, _run_outside, job, args, kwargs)
     # A future of our own, so that the job counts as busy until its result has woken whoever waits for it.
     future: Future[Any] = Future()
-    at_work, size = _jobs_at_work.setdefault(pool, set()), pool._max_workers
+    at_work, size, start = _jobs_at_work.setdefault(pool, set()), pool._max_workers, turns.fork()
 
     def run_for_giver() -> None:
         work.adopt(giver)
@@ -94,6 +96,7 @@ def _submit(real: Real, pool: ThreadPoolExecutor, job: Real, /, *args: Any, **kw
             if future.set_running_or_notify_cancel():
                 try:
                     work.checkpoint()
+                    start()
                     result = job(*args, **kwargs)
                 except BaseException as error:
                     future.set_exception(error)
@@ -201,6 +204,7 @@ def _create_task(real: Real, loop: asyncio.BaseEventLoop, coroutine: Any, **opti
         task = real(loop, coroutine, **options)
     if giver.is_running:
         giver.add_task(task)
+        strands.of_task[task] = strands.current().fork()
     return task
 
 

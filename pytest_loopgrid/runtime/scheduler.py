@@ -3,47 +3,33 @@
 import asyncio
 import os
 import threading
-from _thread import start_new_thread
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from math import inf
 
 from pytest_loopgrid.runtime import clock, threads
+from pytest_loopgrid.runtime.attempt import Attempt
+from pytest_loopgrid.runtime.pauses import Pause, Pauses
+from pytest_loopgrid.runtime.strands import Strand
 from pytest_loopgrid.runtime.threads import Activity
 from pytest_loopgrid.runtime.timers import Timer, Timers
-from pytest_loopgrid.runtime.work import Stopped, Work, checkpoint, current
+from pytest_loopgrid.runtime.work import Stopped, Work, checkpoint
 from pytest_loopgrid.runtime.workers import Role, Select, Strangers, Wait, Worker
 
-PATIENCE = 5.0
-"""Real seconds after which silent I/O in the background counts as idle, and a run in which all wait as deadlocked."""
-_GRACE = 1.0
+GRACE = 1.0
 """Real seconds by which computing may hold up a deadline, so that a loaded machine fires no timeout."""
 _IDLE_WAKES = 1000
 """A loop that wakes this often with no news is a heartbeat. Its last wakes come ever later, to pass any deadline."""
 _LATE_WAKES, _WAKES_IN_LATER_RUNS, _WAKES_BESIDE_THE_APP = 10, 3, 20_000
 _MOMENT = 0.02
 """Real seconds that strangers get to end a wait, where we cannot see whether they are busy."""
-_TICK, _LONGEST_TICK, _BETWEEN_INTERRUPTS = 0.001, 0.05, 0.2
-
-
-class Attempt(Work):
-    """One call of the app, with all that it sets going."""
-
-    def __init__(self, parent: Work, time_limit: float, *, with_tests_work: bool = False) -> None:
-        super().__init__(parent)
-        self.time_limit = time_limit
-        self.with_tests_work = with_tests_work
-        """Whether what the test started counts as the app's, since the test called the app itself."""
-        self.has_returned = False
-        self.stuck: str | None = None
-        self.on_settled: Callable[[], object] | None = None
-        self.on_stopped: list[Callable[[], object]] = []
-        self.children: list[Callable[[], bool]] = []
-        """For each process that it started, whether that is alive."""
-        self.progressed = self.interrupted = clock.real()
+_STALL = 0.25
+"""Real seconds in one call of I/O, after which a thread is taken to wait for what a held call has locked."""
 
 
 def _if_still_locked(worker: Worker) -> Activity:
-    return worker.probe.look() if worker.probe.saw_lock else "computing"
+    return worker.probe.look() if worker.probe.stalled_since < inf else "computing"
 
 
 class Scheduler:
@@ -56,11 +42,11 @@ class Scheduler:
         self.strangers = Strangers()
         self.timers = Timers()
         self.changes = 0
-        self._news_at = self._moved_at = clock.real()
+        self.news_at = self.moved_at = clock.real()
         self._skipped_at_news = 0.0
-        self._alarm = threading.Lock()
-        self._pause: float | None = None
-        self._has_watchdog = False
+        self.pauses = Pauses()
+        self.look_within: Callable[[float], object] = lambda seconds: None
+        """Asks the watchdog to look at the app within so many real seconds."""
 
     def me(self) -> Worker | None:
         return self.workers.get(threading.get_ident())
@@ -96,19 +82,36 @@ class Scheduler:
                 else:
                     self.workers.pop(ident, None)
 
-    def block(self, worker: Worker, wait: Wait, timeout: float | None = None) -> None:
+    def block(
+        self,
+        worker: Worker,
+        wait: Wait,
+        timeout: float | None = None,
+        *,
+        sleeper: Strand | None = None,
+        pause: Pause | None = None,
+    ) -> None:
         """Wait until `wait` is released, or for `timeout` seconds by the app's clock."""
+
+        def is_wanted() -> bool:
+            return not wait.is_over and (not worker.work.has_crashed or _survives(worker))
+
         try:
             with self.lock:
-                if worker.work.stopped and (wait.is_timed or not worker.is_service):
+                if worker.work.stopped and _must_unwind(worker, wait):
                     checkpoint()
+                if pause:
+                    self._add_pause(pause)
                 if timeout is not None:
                     is_tests = worker.work.parent is None and isinstance(worker.thread, threading.Timer)
-                    self.add_timer(Timer(timeout, worker.work, wait.time_out, lambda: not wait.is_over, is_tests))
+                    self.add_timer(Timer(timeout, worker.work, wait.time_out, is_wanted, is_tests, sleeper))
                 self.begin_wait(worker, wait)
             wait.gate.acquire()
         finally:
             worker.wait, wait.is_over = None, True
+            if pause:
+                with self.lock:
+                    self.pauses.discard(pause)
         if wait.interrupted:
             raise Stopped
         if wait.timed_out:
@@ -119,27 +122,56 @@ class Scheduler:
             worker.wait, worker.has_waited, worker.is_dormant = wait, True, False
             self.advance()
 
+    @contextmanager
+    def pausing(self, pause: Pause) -> Iterator[None]:
+        """For a task, which awaits within the block."""
+        with self.lock:
+            checkpoint()
+            self._add_pause(pause)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.pauses.discard(pause)
+
+    def _add_pause(self, pause: Pause) -> None:
+        pause.position = self.timers.position
+        self.pauses.add(pause)
+        self.look_within(0.01)
+
+    def freeze(self, attempt: Attempt) -> None:
+        """None of its calls or timers goes on. It is unwound if it blocks another attempt."""
+        with self.lock:
+            attempt.has_crashed = True
+            self._add_pause(Pause("crash", attempt, attempt.strand, partial(self.stop, attempt)))
+            for worker in filter(attempt.is_survived_by, self.workers_of(attempt)):
+                for pause in self.pauses.of(attempt):
+                    if isinstance(worker.wait, Wait) and pause.resume == worker.wait.release:
+                        self.pauses.resume(pause)
+
     def add_timer(self, timer: Timer) -> None:
         with self.lock:
             self.timers.add(timer)
-            if self._pause is None or timer.delay < self._pause:
-                self._wake_watchdog()
+            self.look_within(timer.delay)
 
     def note_news(self) -> None:
         with self.lock:
             self.timers.note_news()
-            self._news_at, self._skipped_at_news = clock.real(), clock.skipped
+            self.news_at, self._skipped_at_news = clock.real(), clock.skipped
+
+    def expect(self, attempt: Attempt) -> None:
+        """Nothing moves on until it has begun."""
+        self.handovers[attempt] = lambda: not attempt.stopped
 
     def begin(self, attempt: Attempt) -> None:
         with self.lock:
             if not self.attempts:
                 clock.show()
             self.attempts.append(attempt)
-            self.handovers[attempt] = lambda: not attempt.stopped
+            self.expect(attempt)
             self.note_news()
-            self._moved_at = clock.real()
-            if self._pause is None or self._pause > _LONGEST_TICK:
-                self._wake_watchdog()
+            self.moved_at = clock.real()
+            self.look_within(0.05)
 
     def when_settled(self, attempt: Attempt, then: Callable[[], object]) -> None:
         """The app has returned. Call `then` once nothing that it put off is left."""
@@ -154,7 +186,13 @@ class Scheduler:
             attempt.ended = True
             attempt.on_stopped.clear()
             for worker in self.workers_of(attempt) if attempt.stopped else ():
-                worker.is_dormant = worker.role != "loop"
+                worker.is_dormant = worker.role != "loop" and not _survives(worker)
+            for pause in self.pauses.of(attempt):
+                self.pauses.resume(pause)
+            for other in self.attempts if attempt.has_crashed else ():
+                if other.loop:  # a lock that was freed on another loop does not wake this one
+                    with suppress(RuntimeError):
+                        other.loop.call_soon_threadsafe(bool)
             self.attempts.remove(attempt)
             self.handovers.pop(attempt, None)
             if self.attempts:
@@ -171,8 +209,12 @@ class Scheduler:
             if attempt.stopped or attempt.ended:
                 return
             attempt.stopped, attempt.stuck, attempt.interrupted = True, stuck, clock.real()
+            if attempt.has_crashed:
+                self.handovers[attempt] = lambda: True  # the others wait until it has let go of everything
+            for pause in self.pauses.of(attempt):
+                self.pauses.discard(pause)
             for worker in self.workers_of(attempt):
-                if isinstance(wait := worker.wait, Wait) and (wait.is_timed or not worker.is_service):
+                if isinstance(wait := worker.wait, Wait) and _must_unwind(worker, wait):
                     wait.interrupt()
             for task in attempt.tasks.copy():
                 with suppress(RuntimeError):  # its loop is closed
@@ -183,7 +225,7 @@ class Scheduler:
     def has_unwound(self, attempt: Attempt) -> bool:
         """Whether all of a stopped attempt's work has ended, or is blocked where nothing can reach it."""
         with self.lock:
-            workers = (each for each in self.workers_of(attempt) if each.role != "loop")
+            workers = (each for each in self.workers_of(attempt) if each.role != "loop" and not _survives(each))
             if any(each.activity([], _if_still_locked) not in (None, "lock") for each in workers):
                 return False
             loops = {task.get_loop() for task in attempt.tasks.copy()} - {asyncio._get_running_loop()}
@@ -194,18 +236,25 @@ class Scheduler:
 
     def all_waiting(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
         """Whether no thread or task of the app can get further. `unseen` judges those outside any wait we know."""
-        if self._is_handing_over():
+        if self.is_handing_over():
             return False
         return all(worker.activity(self.attempts, unseen) in (None, "lock") for worker in [*self.workers.values()])
 
     def advance(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
         """Take one step if all are waiting. Call it with the lock held."""
         self.changes += 1
+        if self.pauses.has_turns():
+            if is_due := self._are_all_stalled(unseen, 0):
+                self.pauses.give_turn()
+                self.moved_at = clock.real()
+            return is_due
+        if self.pauses and self._are_all_stalled(unseen, _STALL) and self._end_a_delay(unseen):
+            return True
         if not self.attempts or not self.all_waiting(unseen):
             return False
         first, strangers = self.timers.first(self._is_idle), self.strangers.among(self.workers)
         if strangers:
-            if self.strangers.are_busy(strangers, _GRACE) or not self.all_waiting(unseen):
+            if self.strangers.are_busy(strangers, GRACE) or not self.all_waiting(unseen):
                 return False
             first = self.timers.first(self._is_idle)
         for attempt in self.attempts:
@@ -213,9 +262,9 @@ class Scheduler:
                 attempt.on_settled = None
                 then()
                 return True
-        if self._is_awaiting_others():
+        if self.is_awaiting_others():
             return False
-        if not first and self._is_app_waiting():
+        if not first and self.is_app_waiting():
             self.timers.rouse()
             first = self.timers.first(self._is_idle)
         if not first:
@@ -226,121 +275,74 @@ class Scheduler:
         if strangers and is_fresh and not threads.CAN_PROBE:
             return False
         late = self.timers.wakes(first) - _IDLE_WAKES + _LATE_WAKES
-        self.timers.skip_to_first(5.0**late if late > 0 and not self._is_app_waiting() else 0.0)
-        if first.work.is_running and self._is_app_waiting():
+        self.timers.skip_to_first(5.0**late if late > 0 and not self.is_app_waiting() else 0.0)
+        if first.work.is_running and self.is_app_waiting():
             self.timers.rouse()
-        self._moved_at = clock.real()
+        self.moved_at = self.pauses.moved_at = clock.real()
         return True
 
-    def _is_handing_over(self) -> bool:
+    def delays(self) -> list[Pause]:
+        """The calls that are held or slow, and the crashed attempts for which another may be waiting."""
+        living = (each for each in self.attempts if not each.has_crashed)
+        return self.pauses.delays(with_crashes=any(not each.has_returned or self.locked_out(each) for each in living))
+
+    def locked_out(self, attempt: Attempt) -> list[Worker]:
+        """Its threads that wait for a lock, and would keep a process from ending."""
+        unseen = (each for each in self.workers_of(attempt) if each.wait is None and each.role != "caller")
+        return [each for each in unseen if each.probe.stalled_since < inf and not each.thread.daemon]
+
+    def _are_all_stalled(self, unseen: Callable[[Worker], Activity], seconds: float) -> bool:
+        workers = [*self.workers.values()]
+        return not self.is_handing_over() and all(each.is_stalled(self.attempts, unseen, seconds) for each in workers)
+
+    def _end_a_delay(self, unseen: Callable[[Worker], Activity]) -> bool:
+        can_skip = self.all_waiting(unseen) and not self.is_awaiting_others()
+        timers = [each for each in self.timers if can_skip and each.work.is_running and not self._is_idle(each)]
+        delays = self.delays()
+        for pause in [each for each in delays if each.reason != "crash"] or delays:
+            if not pause.lasts_through(timers):
+                self.pauses.resume(pause)
+                return True
+        return False
+
+    def is_handing_over(self) -> bool:
         return any(is_due() for is_due in self.handovers.copy().values())
 
-    def _is_app_waiting(self) -> bool:
-        return any(not attempt.has_returned for attempt in self.attempts)
+    def is_app_waiting(self) -> bool:
+        return any(not attempt.has_returned and not attempt.has_crashed for attempt in self.attempts)
 
     def _is_idle(self, timer: Timer) -> bool:
-        wakes, is_apps = self.timers.wakes(timer), self._is_apps(timer.work)
-        if self._is_app_waiting():
+        wakes, is_apps = self.timers.wakes(timer), self.is_apps(timer.work)
+        if self.is_app_waiting():
             allowed = _WAKES_BESIDE_THE_APP if is_apps else _IDLE_WAKES
         else:
             allowed = _IDLE_WAKES if is_apps else _WAKES_IN_LATER_RUNS
         return wakes >= allowed or (timer.is_watchdog and not is_apps)
 
-    def _is_apps(self, work: Work) -> bool:
+    def is_apps(self, work: Work) -> bool:
         return work.is_running or any(each.with_tests_work and each.parent is work for each in self.attempts)
 
     def _has_put_off(self, attempt: Attempt) -> bool:
+        if self.pauses.of(attempt) or (attempt.guest and not attempt.guest.ended):
+            return True
         timers = (timer for timer in self.timers if timer.work is attempt or not timer.work.is_running)
         return any(not self._is_idle(timer) for timer in timers) or _has_unseen_tasks(attempt)
 
-    def _is_awaiting_others(self) -> bool:
+    def is_awaiting_others(self) -> bool:
         """Whether another process, or a loop that we cannot see into, may be at work for the app."""
         return any(_has_unseen_tasks(each) or any(alive() for alive in each.children) for each in self.attempts)
 
-    def _wake_watchdog(self) -> None:
-        self._pause = 0.0
-        if not self._has_watchdog:
-            self._has_watchdog = True
-            start_new_thread(self._watch, ())
-        with suppress(RuntimeError):
-            self._alarm.release()
 
-    def _watch(self) -> None:
-        """Does what no waiting thread can: sees threads block on locks, lets real time pass, and keeps the limits."""
-        pause: float | None = _TICK
-        while True:
-            if self._alarm.acquire(timeout=-1 if pause is None else min(pause, 3600)) and self.attempts:
-                clock.real_sleep(_TICK)
-            changes, unseen = self.changes, [each for each in self.workers.copy().values() if each.wait is None]
-            seen = {each: each.probe.look() for each in unseen} if self.attempts else {}
-            if "lock" in seen.values() and "computing" not in seen.values() and threads.is_another_running():
-                seen = {}
-            with self.lock:
-                pause = self._pause = self._tick(seen if changes == self.changes else {})
+def _survives(worker: Worker) -> bool:
+    return isinstance(worker.work, Attempt) and worker.work.is_survived_by(worker)
 
-    def _tick(self, seen: dict[Worker, Activity]) -> float | None:
-        if not self.attempts:
-            return self.timers.fire_overdue(0)
 
-        def unseen(worker: Worker) -> Activity:
-            return seen.get(worker, "computing")
-
-        now = clock.real()
-        self.workers = {ident: each for ident, each in self.workers.items() if each.thread.is_alive()}
-        activities = {worker: worker.activity(self.attempts, unseen) for worker in self.workers.values()}
-        self._lose_patience(activities, now)
-        for attempt in self.attempts:
-            self._enforce_limits(attempt, activities, now)
-        if self.advance(unseen):
-            return _TICK
-        is_computing = "computing" in activities.values() or self._is_handing_over() or self.strangers.were_busy
-        next_due = self.timers.fire_overdue(_GRACE if is_computing else 0)
-        if next_due is None and not any(attempt.on_settled for attempt in self.attempts):
-            return _LONGEST_TICK
-        return 0 if next_due == 0 else min(_TICK + (now - self._moved_at) / 4, _LONGEST_TICK / 5)
-
-    def _lose_patience(self, activities: dict[Worker, Activity | None], now: float) -> None:
-        is_silent = now - self._news_at > PATIENCE and not self._is_app_waiting()
-        for worker, activity in activities.items():
-            if activity and not self._is_apps(worker.work) and not worker.has_waited and now - worker.born > _GRACE:
-                worker.is_dormant = True  # the test's own, or left behind by a run that was stopped
-            elif activity == "io" and is_silent and worker.role != "job":
-                worker.is_dormant = worker.thread.daemon or worker.wait is not None or not worker.work.is_running
-        if is_silent:
-            for attempt in self.attempts:
-                attempt.children.clear()
-
-    def _enforce_limits(self, attempt: Attempt, activities: dict[Worker, Activity | None], now: float) -> None:
-        if attempt.stopped:
-            if now - attempt.interrupted > _BETWEEN_INTERRUPTS:
-                attempt.interrupted = now
-                for worker in self.workers.values():
-                    is_shared = worker.role == "loop" and worker.thread is threading.main_thread()
-                    if is_shared or (worker.work is attempt and (worker.wait is None or worker.role == "caller")):
-                        threads.interrupt(worker.thread)
-        elif now - attempt.progressed > attempt.time_limit:
-            busy = ", ".join(repr(worker.thread.name) for worker, activity in activities.items() if activity)
-            at_work = f" (still at work: {busy})" if busy else ""
-            self.stop(attempt, f"the app made no progress for {attempt.time_limit:g} s{at_work}")
-        elif not self._is_deadlocked(activities):
-            self._moved_at = max(self._moved_at, now - _GRACE)
-        elif now - max(self._moved_at, self._news_at) > PATIENCE:
-            self.stop(attempt, "the app waits for something that none of its threads or tasks will ever do")
-
-    def _is_deadlocked(self, activities: dict[Worker, Activity | None]) -> bool:
-        if self._is_awaiting_others() or any(each.wait and each.wait.is_timed for each in activities):
-            return False
-        return all(each in (None, "lock") for each in activities.values()) and not any(self.timers)
+def _must_unwind(worker: Worker, wait: Wait) -> bool:
+    return (wait.is_timed or not worker.is_service) and not _survives(worker)
 
 
 def _has_unseen_tasks(attempt: Attempt) -> bool:
     return any(not isinstance(task.get_loop(), asyncio.SelectorEventLoop) for task in attempt.tasks.copy())
-
-
-def running_attempt() -> Attempt | None:
-    """The run in progress that the calling code works for."""
-    work = current()
-    return work if isinstance(work, Attempt) and work.is_running else None
 
 
 scheduler = Scheduler()

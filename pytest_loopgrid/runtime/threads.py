@@ -7,16 +7,20 @@ import signal
 import threading
 import weakref
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Literal
 
-from pytest_loopgrid.runtime import work
+from pytest_loopgrid.runtime import clock, work
 
 Activity = Literal["computing", "io", "lock"]
 
 CAN_PROBE = Path("/proc/self/syscall").exists() and Path("/proc/self/schedstat").exists()
 _TASKS = "/proc/self/task"
 _FUTEX = {"x86_64": "202", "aarch64": "98"}.get(platform.machine())
+_NANOSLEEP, _CLOCK_NANOSLEEP = {"x86_64": ("35", "230"), "aarch64": ("101", "115")}.get(platform.machine(), ("", ""))
+_LONGER_THAN_A_SWITCH = 0.025
+"""A wait for the GIL looks like one for a lock with a timeout, but is soon over."""
 _SIGNAL = getattr(signal, "SIGURG", None)  # which nothing minds receiving
 
 
@@ -26,9 +30,13 @@ class Probe:
     def __init__(self, thread: threading.Thread) -> None:
         self._thread = weakref.proxy(thread)
         self._last: tuple[str, str] | None = None
+        self._changed_at = 0.0
         self.saw_lock = False
+        self.stalled_since = inf
+        """Since when it has been blocked in one call, as of the last look."""
 
     def look(self) -> Activity:
+        self.stalled_since = inf
         activity = self._look()
         self.saw_lock = activity == "lock"
         return activity
@@ -42,9 +50,15 @@ class Probe:
         except OSError:
             return "io"
         last, self._last = self._last, (call, used)
-        if last != self._last or call.startswith("running"):
-            return "computing"
         number, *arguments = call.split()
+        # Python sleeps until a set time. C code sleeps for a while, as SQLite does between its tries for a lock.
+        if number == _NANOSLEEP or (number == _CLOCK_NANOSLEEP and arguments[1] == "0x0"):
+            self.stalled_since = -inf
+            return "io"
+        if last != self._last or number == "running":
+            self._changed_at = clock.real()
+            return "computing"
+        self.stalled_since = self._changed_at + _LONGER_THAN_A_SWITCH * (number == _FUTEX)
         return "lock" if number == _FUTEX and arguments[3] == "0x0" else "io"
 
 

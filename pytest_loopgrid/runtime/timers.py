@@ -7,6 +7,7 @@ from heapq import heapify, heappop, heappush
 from itertools import count
 
 from pytest_loopgrid.runtime import clock
+from pytest_loopgrid.runtime.strands import Strand
 from pytest_loopgrid.runtime.work import Work
 
 _streak: ContextVar[tuple[int, int]] = ContextVar("loopgrid_wakes", default=(-1, 0))
@@ -21,6 +22,10 @@ class Timer:
     is_wanted: Callable[[], bool]
     is_watchdog: bool = False
     """A `threading.Timer` that the test started, more likely to guard it than to do the app's work."""
+    sleeper: Strand | None = None
+    """Who sleeps until then. Otherwise it is a timeout."""
+    position: float = 0.0
+    """When it is due, if work took no time."""
     due: float = 0.0
     """In real time plus all that was ever skipped."""
     streak: tuple[int, int] = (-1, 0)
@@ -33,7 +38,7 @@ class Timers:
         self.news = 0
         self._heap: list[tuple[float, int, Timer]] = []
         self._resting: list[Timer] = []
-        self._position = 0.0
+        self.position = 0.0
         self._numbers = count()
         self._tidy_at = 64
 
@@ -86,7 +91,7 @@ class Timers:
 
     def skip_to_first(self, lateness: float = 0.0) -> None:
         position, _, timer = heappop(self._heap)
-        self._position = max(self._position, position)
+        self.position = max(self.position, position)
         clock.skip(max(timer.due - clock.real() - clock.ever_skipped, 0) + lateness)
         timer.fire()
 
@@ -103,10 +108,11 @@ class Timers:
         else:
             self._heap.remove(first)
             heapify(self._heap)
-        self._position = max(self._position, position)
+        self.position = max(self.position, position)
         timer.fire()
         return 0.0
 
     def _push(self, timer: Timer) -> None:
         timer.due = clock.real() + clock.ever_skipped + timer.delay
-        heappush(self._heap, (self._position + timer.delay, next(self._numbers), timer))
+        timer.position = self.position + timer.delay
+        heappush(self._heap, (timer.position, next(self._numbers), timer))

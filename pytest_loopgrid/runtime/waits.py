@@ -1,6 +1,7 @@
 """See the app's threads and tasks wait, and put their timeouts on the app's clock."""
 
 import asyncio
+import asyncio.mixins
 import queue
 import select
 import selectors
@@ -14,7 +15,8 @@ from math import inf
 from typing import Any
 from weakref import WeakSet
 
-from pytest_loopgrid.runtime import clock, work
+from pytest_loopgrid.runtime import clock, strands, work
+from pytest_loopgrid.runtime.attempt import running_attempt
 from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.runtime.timers import Timer
 from pytest_loopgrid.runtime.user_code import installed_package, is_users
@@ -24,6 +26,7 @@ Real = Callable[..., Any]
 
 looked_at: WeakSet[threading.Thread] = WeakSet()
 """Threads from before the harness that turned out not to be the app's pollers."""
+_END_OF_SLEEP = vars(asyncio.futures)["_set_result_unless_cancelled"]
 _listeners: WeakSet[socket.socket] = WeakSet()
 
 
@@ -34,7 +37,7 @@ class _Sleep:
 
     def __call__(self, seconds: float, /) -> None:
         if 0 < seconds < inf and (worker := scheduler.me() or _poller()):
-            scheduler.block(worker, Wait(is_timed=True), float(seconds))
+            scheduler.block(worker, Wait(is_timed=True), float(seconds), sleeper=strands.current())
         else:
             clock.real_sleep(seconds)
 
@@ -158,13 +161,21 @@ def _schedule(
             loop.call_soon_threadsafe(call, context=context)
 
     def is_wanted() -> bool:
-        return not (handle.cancelled() or owner.stopped or loop.is_closed())
+        return not (handle.cancelled() or owner.stopped or owner.has_crashed or loop.is_closed())
 
     if delay <= 0:
         loop.call_soon(call, context=context)
     elif delay < inf:
-        scheduler.add_timer(Timer(delay, owner, fire, is_wanted))
+        sleeper = strands.current() if callback is _END_OF_SLEEP else None
+        scheduler.add_timer(Timer(delay, owner, fire, is_wanted, sleeper=sleeper))
     return handle
+
+
+def _get_loop(real: Real, primitive: Any) -> Any:
+    """A lock is tied to the first loop that waits for it. Production has one loop, but each attempt has its own."""
+    if primitive._loop is not None and (attempt := running_attempt()) and attempt.loop is asyncio._get_running_loop():
+        primitive._loop = None
+    return real(primitive)
 
 
 def _timeout_clock() -> float:
@@ -177,6 +188,7 @@ HOOKS: list[tuple[type, str, Real]] = [
     (threading.Thread, "join", _join),
     (asyncio.BaseEventLoop, "call_later", _call_later),
     (asyncio.BaseEventLoop, "call_at", _call_at),
+    (asyncio.mixins._LoopBoundMixin, "_get_loop", _get_loop),
 ]
 if hasattr(select, "poll"):
     _POLLED = {1: select.POLLIN, 2: select.POLLOUT, 3: select.POLLIN | select.POLLOUT}

@@ -21,6 +21,8 @@ class Work:
         self.tasks: set[Task[Any]] = set()
         self.ended = ended
         self.stopped = False
+        self.has_crashed = False
+        """It is frozen, as if its process had died, until it is stopped."""
 
     @property
     def is_running(self) -> bool:

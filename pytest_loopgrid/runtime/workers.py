@@ -54,6 +54,7 @@ class Select:
     has_peer: bool
     is_timed: bool
     loop: asyncio.AbstractEventLoop | None
+    began: float = field(default_factory=clock.real)
 
     @property
     def is_over(self) -> bool:
@@ -94,6 +95,13 @@ class Worker:
             return None
         tasks = (task for run in runs for task in run.tasks.copy())
         return "io" if wait.loop is None or any(task.get_loop() is wait.loop for task in tasks) else None
+
+    def is_stalled(self, runs: Iterable[Work], unseen: Callable[["Worker"], Activity], seconds: float) -> bool:
+        """Whether it waits, or has been in one call for so long. It may wait for a lock in a database."""
+        activity, wait = self.activity(runs, unseen), self.wait
+        if activity != "io":
+            return activity != "computing"
+        return clock.real() - (wait.began if isinstance(wait, Select) else self.probe.stalled_since) >= seconds
 
 
 class Strangers:

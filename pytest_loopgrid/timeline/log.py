@@ -17,18 +17,21 @@ class Log:
     records: list[Record] = field(default_factory=list)
     owners: list[int | None] = field(default_factory=list)
     """The run that each record belongs to."""
+    lanes: list[int] = field(default_factory=list)
+    """The delivery that each record came from. The first, and whatever is outside any, is 0."""
     runs: dict[int, list[int]] = field(default_factory=dict)
     """The steps of each run."""
     open_runs: list[int] = field(default_factory=list)
     openers: dict[str | None, int | None] = field(default_factory=dict)
     """The run that opened each decision."""
 
-    def add(self, record: Record, context: int | None) -> int:
+    def add(self, record: Record, context: int | None, lane: int = 0) -> int:
         step = len(self.records)
         owner = self._owner(record, step, context)
         if owner is not None:
             self.runs.setdefault(owner, []).append(step)
         self.owners.append(owner)
+        self.lanes.append(lane)
         self.records.append(record)
         return step
 
@@ -48,7 +51,7 @@ class Log:
 
     def copy(self) -> "Log":
         runs = {start: steps.copy() for start, steps in self.runs.items()}
-        return Log(self.records.copy(), self.owners.copy(), runs, [], self.openers.copy())
+        return Log(self.records.copy(), self.owners.copy(), self.lanes.copy(), runs, [], self.openers.copy())
 
 
 class Timeline:
@@ -65,7 +68,10 @@ class Timeline:
     def add(self, record: Record, run: int | None = None) -> int:
         log, current = _current_run.get((None, None))
         with self._lock:
-            return self.log.add(record, current if run is None and log is self.log else run)
+            return self.log.add(record, current if run is None and log is self.log else run, self._lane())
+
+    def _lane(self) -> int:
+        return 0
 
     @contextmanager
     def run(self) -> Iterator[int]:

@@ -14,7 +14,7 @@ import pytest
 
 from pytest_loopgrid import AuditError, Harness
 from pytest_loopgrid.harness import limits
-from pytest_loopgrid.runtime import scheduler
+from pytest_loopgrid.runtime import watchdog
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, and to see a thread wait for a lock")
 
@@ -103,7 +103,7 @@ async def test_so_it_is_under_a_running_loop(harness, app):
 
 
 def test_a_deadlock_is_stuck_before_the_time_limit(harness, monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE", 0.05)
+    monkeypatch.setattr(watchdog, "PATIENCE", 0.05)
     assert "will ever do" in harness.run(lambda: threading.Event().wait()).findings[0].message
 
 
