@@ -66,6 +66,9 @@ class Adapter:
     def flush(self) -> None:
         """Wait until the framework has delivered every event so far."""
 
+    def crash(self) -> None:
+        """Forget what this run of a sweep has registered for the whole process, as if that process had died."""
+
     # Each of these is asked of every adapter, and gives None for what is not the framework's.
 
     def tool_functions(self, target: object) -> list[object] | None:

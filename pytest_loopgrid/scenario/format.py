@@ -13,7 +13,7 @@ from pytest_loopgrid.scenario.matching import unset
 from pytest_loopgrid.standins.connection import MODES
 from pytest_loopgrid.standins.core import tamper
 from pytest_loopgrid.standins.model.turns import StoredTurn
-from pytest_loopgrid.standins.sandbox.ledger import Mode as ToolMode
+from pytest_loopgrid.standins.sandbox.failures import Mode as ToolMode
 from pytest_loopgrid.yaml_file import Keys, Strict, Text, problem_at
 
 Answer = Literal["approves", "rejects", "raises", "times_out"] | StrictBool

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Literal
 
 from pytest_loopgrid.timeline.calls import Call, tool_key
@@ -54,6 +55,14 @@ class Observed(Call):
 
     status: Literal["done", "failed"] = "done"
     injected: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Ordered:
+    """The sandbox holds a paid order, which a model may mistake for another."""
+
+    id: str
+    total: Decimal
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pytest_loopgrid.timeline.conversation import ModelTurn
-from pytest_loopgrid.timeline.effects import Binding, Effect, Observed, PersonalData
+from pytest_loopgrid.timeline.effects import Binding, Effect, Observed, Ordered, PersonalData
 from pytest_loopgrid.timeline.reversals import Reversal
 from pytest_loopgrid.timeline.reviews import Review
 from pytest_loopgrid.timeline.witness import WitnessEvent
@@ -65,6 +65,7 @@ Record = (
     | RunStarted
     | Redelivered
     | Observed
+    | Ordered
     | RunEnded
     | WitnessEvent
 )

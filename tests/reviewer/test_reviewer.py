@@ -16,8 +16,8 @@ def test_a_strict_script(harness):
     assert [harness.reviewer(), harness.reviewer()] == [True, False]
     with pytest.raises(TimeoutError):
         harness.reviewer()
-    with pytest.raises(TypeError, match="True, False or an exception"):
-        harness.reviewer.script("yes")
+    with pytest.raises(TypeError, match="True, False, an exception or text"):
+        harness.reviewer.script(1)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,6 +10,7 @@ from pytest_loopgrid.frameworks.crewai import bridge_guards, governed, home, lif
 from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.runtime.adapters import Adapter
 from pytest_loopgrid.runtime.deprecations import ignored
+from pytest_loopgrid.runtime.libraries import is_at_least, require_at_least
 from pytest_loopgrid.runtime.patching import once_imported
 
 if TYPE_CHECKING:
@@ -37,7 +38,10 @@ class CrewAI(Adapter):
         return once_imported("crewai_core", _own_warnings_ignored)  # among the first things that CrewAI imports
 
     def keyless(self) -> AbstractContextManager[object]:
-        return once_imported("crewai", lambda: _part("model.providers").buildable())
+        return once_imported(
+            "crewai",
+            lambda: _part("model.providers").buildable() if is_at_least("crewai", home.OLDEST) else nullcontext(),
+        )
 
     @contextmanager
     def isolated(self, timeline: "Timeline") -> Iterator[None]:
@@ -58,6 +62,10 @@ class CrewAI(Adapter):
     def flush(self) -> None:
         if state := sys.modules.get(f"{__name__}.state"):
             state.flush()
+
+    def crash(self) -> None:
+        if callbacks := sys.modules.get(f"{__name__}.callbacks"):
+            callbacks.crash()
 
     def tool_functions(self, target: object) -> list[object] | None:
         owner = target if isinstance(target, type) else type(target)
@@ -108,6 +116,7 @@ class CrewAI(Adapter):
 
 
 def _part(name: str) -> Any:
+    require_at_least("crewai", home.OLDEST)
     import_module("crewai")  # first, as its interception needs these modules whole
     return import_module(f"{__name__}.{name}")
 

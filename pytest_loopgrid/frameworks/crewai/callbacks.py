@@ -108,6 +108,13 @@ def calling(callback: Callback) -> Iterator[list[object] | None]:
             block.timeline.add(Alarm("unscripted", _depends_on(leftover, "test or run")))
 
 
+def crash() -> None:
+    """Bridges keep theirs, since one that outlives the request would not install itself again."""
+    for each in _blocks[-1].added if _blocks else ():
+        if not each.imports and not each.name.startswith(_SELF_INSTALLING):
+            registry.unregister(each.trigger, each.callback)
+
+
 def kicking_off(crew: Any) -> None:
     """A @CrewBase instance that the app has kept gets its hooks back with its agents."""
     for registrations in list(_crews.values()):

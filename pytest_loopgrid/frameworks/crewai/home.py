@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from types import SimpleNamespace
@@ -10,8 +11,11 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from pytest_loopgrid.isolation import scratch
+from pytest_loopgrid.runtime.libraries import is_at_least
 from pytest_loopgrid.runtime.patching import once_imported
 from pytest_loopgrid.runtime.wrapping import replaced
+
+OLDEST = "1.15.25"
 
 _locks: WeakValueDictionary[str, Any] = WeakValueDictionary()
 _locks_guard = RLock()
@@ -21,8 +25,13 @@ _locks_guard = RLock()
 def contained() -> Iterator[None]:
     with ExitStack() as stack:
         for module, change in _CHANGES.items():
-            stack.enter_context(once_imported(module, change))
+            stack.enter_context(once_imported(module, partial(_if_supported, change)))
         yield
+
+
+def _if_supported(change: Callable[[], AbstractContextManager[None]]) -> AbstractContextManager[None]:
+    """An older CrewAI must still import. It is turned away when a harness opens."""
+    return change() if is_at_least("crewai", OLDEST) else nullcontext()
 
 
 def _settings() -> AbstractContextManager[None]:

@@ -27,10 +27,17 @@ Answer = bool | BaseException
 @dataclass
 class _Answers:
     standing: Callable[..., object] | None = None
-    strict: tuple[Answer, ...] = ()
+    strict: tuple[Answer | str, ...] = ()
     asked: int = 0
     forgiving: bool = False
-    """Under a sweep's fault, one question too many gets the last answer again."""
+    """Under a sweep's fault, one question too many gets the last answer again, or starts a conversation over."""
+
+    def coming(self) -> Answer | str | None:
+        if self.asked < len(self.strict):
+            return self.strict[self.asked]
+        if not (self.forgiving and self.strict):
+            return None
+        return self.strict[self.asked % len(self.strict) if isinstance(self.strict[0], str) else -1]
 
 
 class Reviewer(StandIn):
@@ -42,6 +49,7 @@ class Reviewer(StandIn):
         self._witness = witness
         self._answers = _Answers()
         self._lock = RLock()
+        self._quorum: int | None = None
         self.configured = False
 
     def approves(self) -> None:
@@ -54,12 +62,19 @@ class Reviewer(StandIn):
         """Approve when `test`, called with what was shown, is true."""
         self._answers, self.configured = _Answers(standing=test), True
 
-    def script(self, *answers: Answer) -> None:
-        """Give exactly these answers, in order. An exception is raised."""
+    def script(self, *answers: Answer | str) -> None:
+        """Give exactly these answers, in order. An exception is raised. Text is typed at `input()`: it is no review."""
         for answer in answers:
-            if not isinstance(answer, bool | BaseException):
-                raise TypeError(f"a reviewer's answer is True, False or an exception, not {answer!r}")
-        self._answers, self.configured = _Answers(strict=answers), True
+            if not isinstance(answer, bool | BaseException | str):
+                raise TypeError(f"a reviewer's answer is True, False, an exception or text to type, not {answer!r}")
+        self._answers = _Answers(strict=answers)
+        self.configured = not answers or not all(isinstance(answer, str) for answer in answers)
+
+    def quorum(self, approvals: int) -> None:
+        """So many approvals of one request suffice. With fewer, a rejection of that request stands."""
+        if type(approvals) is not int or approvals < 1:
+            raise ValueError(f"a quorum is a number of approvals, from 1 up, not {approvals!r}")
+        self._quorum = approvals
 
     def __call__(self, *shown: Any, **named: Any) -> bool:
         return self._review(list(shown), named, lambda test: test(*shown, **named))
@@ -111,7 +126,7 @@ class Reviewer(StandIn):
         return answers + self._witness.answer_queue(self, name)
 
     def intercepting(self) -> AbstractContextManager[None]:
-        return answering_input(self)
+        return answering_input(self, self._typed)
 
     def unplayed(self, *, app_failed: bool) -> list[str]:
         answers = self._answers
@@ -127,6 +142,13 @@ class Reviewer(StandIn):
         finally:
             self._answers = trunk
 
+    def _typed(self) -> str | None:
+        with self._lock:
+            if not isinstance(coming := self._answers.coming(), str):
+                return None
+            self._answers.asked += 1
+            return coming
+
     def _review(self, positional: list[Any], named: dict[str, Any], apply: Callable[[Any], object]) -> bool:
         positional, named = list(map(_readable, positional)), {name: _readable(item) for name, item in named.items()}
         shown = [*positional, named] if named else positional
@@ -137,7 +159,9 @@ class Reviewer(StandIn):
         ):
             answer, scripted = self._next_answer(apply, fault)
             given = answer if isinstance(answer, bool) else None
-            self._timeline.add(Review(shown[0] if len(shown) == 1 else shown, named_values(positional, named), given))
+            self._timeline.add(
+                Review(shown[0] if len(shown) == 1 else shown, named_values(positional, named), given, self._quorum)
+            )
         if isinstance(answer, BaseException):
             self._timeline.add(Raised(answer, injected=scripted))
             raise answer
@@ -146,6 +170,7 @@ class Reviewer(StandIn):
     def _next_answer(self, apply: Callable[[Any], object], fault: Fault | None) -> tuple[Answer, bool]:
         """The answer, and whether the test meant it."""
         answers = self._answers
+        coming = answers.coming()
         answers.asked += 1
         if fault:
             return False if fault.kind == "rejects" else TimeoutError("the reviewer did not answer"), True
@@ -154,8 +179,10 @@ class Reviewer(StandIn):
                 return bool(apply(answers.standing)), True
             except Exception as error:
                 problem = f"the test given to approves_if raised {error!r}"
-        elif answers.asked <= len(answers.strict) or (answers.forgiving and answers.strict):
-            return answers.strict[min(answers.asked, len(answers.strict)) - 1], True
+        elif isinstance(coming, str):
+            problem = f"the reviewer was asked to approve, but its script has text for input() there: {coming!r}"
+        elif coming is not None:
+            return coming, True
         elif self.configured:
             problem = f"the reviewer was asked beyond its script (review {answers.asked})"
         else:

@@ -18,7 +18,7 @@ _DEBUGGERS = ("bdb", "cmd", "pdb", "_pytest", "IPython")
 
 
 @contextmanager
-def answering_input(review: Callable[[str], bool]) -> Iterator[None]:
+def answering_input(review: Callable[[str], bool], text: Callable[[], str | None]) -> Iterator[None]:
     """The reviewer sees what a person would: the lines printed since the last prompt, and then the prompt."""
     real_input, real_print = builtins.input, builtins.print
     screen: deque[str] = deque(maxlen=_LINES)
@@ -35,6 +35,8 @@ def answering_input(review: Callable[[str], bool]) -> Iterator[None]:
             return real_input(prompt)
         shown = "\n".join([*screen, str(prompt)])
         screen.clear()
+        if (scripted := text()) is not None:
+            return scripted
         approved = review(shown)
         typed = first_answer(lambda adapter: adapter.typed_answer(asker, approved))
         return _word(str(prompt), approved) if typed is None else typed

@@ -6,7 +6,7 @@ from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING
 
-from pytest_loopgrid.standins.sandbox.ledger import RefusedError
+from pytest_loopgrid.standins.sandbox.failures import RefusedError
 from pytest_loopgrid.timeline.calls import as_number, show
 
 if TYPE_CHECKING:

@@ -1,20 +1,26 @@
 """The sandbox as a test uses it."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, replace
 from decimal import Decimal
+from functools import partial
 from threading import RLock
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
+from pytest_loopgrid.faults import Choice
 from pytest_loopgrid.runtime.functions import Target
 from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins import Branch, Context, StandIn
-from pytest_loopgrid.standins.sandbox.ledger import Entries, Ledger, Mode, PaymentError, RefusedError
+from pytest_loopgrid.standins.sandbox.failures import Mode, Raises
+from pytest_loopgrid.standins.sandbox.ledger import Answered, Entries, Ledger, Provider
 from pytest_loopgrid.standins.sandbox.orders import Order, OrderBook
-from pytest_loopgrid.standins.sandbox.replacement import RECEIPT, Renaming, Replacement
-from pytest_loopgrid.timeline import Alarm, Binding, Effect, PersonalData
+from pytest_loopgrid.standins.sandbox.replacement import Allow, Options, Replacement
+from pytest_loopgrid.standins.stripe import Stripe
+from pytest_loopgrid.timeline import Alarm, Binding, Effect, Observed, PersonalData, Raised
 from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.effects import Ordered
+from pytest_loopgrid.timeline.money import Unit
 from pytest_loopgrid.timeline.values import snapshot
 
 
@@ -26,6 +32,8 @@ class Sandbox(StandIn):
         self._ledger = Ledger(context.timeline, context.seed)
         self._orders = OrderBook(context.seed)
         self._bound: set[str] = set()
+        self._stripe = Stripe(context)
+        self._is_under_faults = False
         self._lock = RLock()
 
     @property
@@ -39,6 +47,7 @@ class Sandbox(StandIn):
             self._bind_refund()
             order = self._orders.place(total, id, locale)
         self._timeline.add(PersonalData({kind: value for kind, value in asdict(order.customer).items() if value}))
+        self._timeline.add(Ordered(order.id, order.total))
         return order
 
     def remaining(self, order_id: str) -> Decimal:
@@ -54,7 +63,8 @@ class Sandbox(StandIn):
 
         with self._lock:
             self._bind_refund()
-        return self._receive(Effect("refund", snapshot({"order_id": order_id, "amount": amount})), pay)
+        effect = Effect("refund", snapshot({"order_id": order_id, "amount": amount}))
+        return _given(self._receive(effect, Provider(pay), lambda result: False))
 
     def crewai_tool(self, **options: Any) -> Any:
         """`refund` as a CrewAI tool. The options are those of CrewAI's `@tool`."""
@@ -64,64 +74,95 @@ class Sandbox(StandIn):
         """`refund` as an Agent Framework tool. The options are those of its `@tool`, such as `approval_mode`."""
         return framework("microsoft").tool(self._refund_function(), **options)
 
-    def replace(
-        self,
-        target: object,
-        *,
-        tool: str | None = None,
-        returns: object = RECEIPT,
-        arguments: Renaming | None = None,
-        money: str = "amount",
-        idempotency_key: str | None = "idempotency_key",
-        per_decision: int = 1,
-        free_text: Collection[str] = (),
-    ) -> None:
-        """Make one of the app's functions record an effect of `tool` instead of running, until the harness closes.
-
-        `arguments` renames its parameters to the tool's, or is a function of them that returns the tool's arguments.
-        `returns` is a value, or a function of its parameters and of `receipt`. `money`, `idempotency_key` and
-        `free_text` name parameters, and `per_decision` is how many effects one decision allows.
-        """
+    def replace(self, target: object, *, tool: str | None = None, **options: Unpack[Options]) -> None:
+        """Make one of the app's functions record an effect of `tool` instead of running, until the harness closes."""
         function = Target(target)
-        free_text = frozenset([free_text] if isinstance(free_text, str) else free_text)
-        replacement = Replacement(tool or function.functions[0].__name__, returns, arguments, idempotency_key)
-        named = {money, idempotency_key or money, *free_text} - {"amount", "idempotency_key"}
-        replacement.check(function.parameters, named)
-        if per_decision < 1:
-            raise ValueError(f"per_decision is at least 1, not {per_decision}")
+        replacement = Replacement(tool or function.functions[0].__name__, **options)
+        replacement.check(function.parameters)
+        self._undo.enter_context(function.replaced_by(partial(self._pay, replacement)))
+        self._bind(replacement.binding)
 
-        def receive(passed: dict[str, Any], defaults: dict[str, Any]) -> object:
-            try:
-                effect = replacement.effect(passed, defaults)
-                return self._receive(effect, lambda receipt: replacement.result(receipt, defaults | passed))
-            except Exception as error:
-                if not isinstance(error, PaymentError | RefusedError):
-                    # The test's own function failed. A framework would swallow that, and the call would look blocked.
-                    self._timeline.add(Effect(replacement.tool, snapshot(passed), status="failed", raised=True))
-                    self._timeline.add(Alarm("unscripted", f"`arguments` or `returns` raised {error!r}"))
-                raise
+    def observe(
+        self, target: object, *, tool: str | None = None, returns: object = None, raises: Raises = None
+    ) -> None:
+        """Stand in for a function that moves no money, such as a mailer. It needs no authorization or evidence."""
+        function = Target(target)
+        replacement = Replacement(tool or function.functions[0].__name__, returns, raises=raises)
+        replacement.check(function.parameters)
+        self._undo.enter_context(function.replaced_by(partial(self._observe, replacement)))
 
-        self._undo.enter_context(function.replaced_by(receive))
-        self._bind(Binding(replacement.tool, money, per_decision, free_text))
+    def stripe(
+        self, tool: str = "refund", *, unit: Unit = "dollars", allow: Allow = None, per_decision: int = 1
+    ) -> Stripe:
+        """Stripe's API, under its real SDK. Each refund is an effect of `tool`, with an `order` and an `amount`."""
+        terms = Replacement(tool, unit=unit, allow=allow, per_decision=per_decision)
+        self._stripe.open(terms.binding, partial(self._allows, terms))
+        self._bind(terms.binding)
+        return self._stripe
 
     def fail(self, tool: str, mode: Mode = "before", occurrence: int = 1) -> None:
-        """Make a coming call of `tool` raise "before" or "after" it pays, or come back "declined"."""
+        """Make a coming call of `tool` raise or time out before or after it pays, be slow, or be declined."""
+        if self._stripe.serves(tool):
+            return self._stripe.fail(mode, occurrence)
         if mode not in get_args(Mode):
             raise ValueError(f"mode is one of {', '.join(get_args(Mode))}, not {mode!r}")
-        self._injector.arm("effect", tool_key(tool), mode, occurrence, described=f"the {mode!r} fault armed on {tool}")
+        described = f"the {mode!r} fault armed on {tool}"
+        return self._injector.arm("effect", tool_key(tool), mode, occurrence, described=described)
+
+    def intercepting(self) -> AbstractContextManager[object]:
+        return self._stripe.intercepting()
 
     @contextmanager
     def branch(self, branch: Branch) -> Iterator[None]:
         trunk = self._ledger, self._orders, self._bound
         self._ledger, self._orders, self._bound = self._ledger.copy(), self._orders.copy(), self._bound.copy()
+        self._is_under_faults = branch.clean is not None
         try:
-            yield
+            with self._stripe.branch(branch):
+                yield
         finally:
-            self._ledger, self._orders, self._bound = trunk
+            (self._ledger, self._orders, self._bound), self._is_under_faults = trunk, False
 
-    def _receive(self, effect: Effect, pay: Callable[[str], object]) -> object:
-        with self._injector.at("effect", tool_key(effect.tool), ("before", "after")) as fault, self._lock:
-            return self._ledger.receive(effect, pay, fault.kind if fault else None)
+    def _pay(self, replacement: Replacement, passed: dict[str, Any], defaults: dict[str, Any]) -> object:
+        try:
+            effect = replacement.effect(passed, defaults)
+            effect = replace(effect, allowed=self._allows(replacement, effect))
+            answered = self._receive(effect, replacement.provider(defaults | passed), replacement.can_decline)
+        except Exception as error:
+            # The test's own function failed. A framework would swallow that, and the call would look blocked.
+            self._timeline.add(Effect(replacement.tool, snapshot(passed), status="failed", raised=True))
+            self._timeline.add(Alarm("unscripted", f"`arguments`, `returns` or `declined` raised {error!r}"))
+            raise
+        return _given(answered)
+
+    def _allows(self, replacement: Replacement, effect: Effect) -> bool | None:
+        try:
+            return replacement.allows(effect)
+        except Exception as error:
+            if not self._is_under_faults:  # where a model's mistake may be what it cannot read
+                self._timeline.add(Alarm("unscripted", f"`allow` raised {error!r} on {effect!r}"))
+            return False
+
+    def _receive(self, effect: Effect, provider: Provider, can_decline: Callable[[object], bool]) -> Answered:
+        answered = Answered()
+
+        def choices() -> list[Choice]:
+            return [*provider.failures.choices(), "slow", *["declined"] * can_decline(answered.result)]
+
+        with self._injector.at("effect", tool_key(effect.tool), choices) as fault, self._lock:
+            answered = self._ledger.receive(effect, provider, fault)
+        return answered
+
+    def _observe(self, replacement: Replacement, passed: dict[str, Any], defaults: dict[str, Any]) -> object:
+        seen, failures = Observed(replacement.tool, snapshot(passed)), replacement.failures
+        with self._injector.at("effect", tool_key(seen.tool), partial(failures.choices, timeouts=False)) as fault:
+            if fault:
+                seen = replace(seen, status="done" if fault.kind.endswith("after") else "failed", injected=True)
+            self._timeline.add(seen)
+        if fault:
+            self._timeline.add(Raised(error := failures.error(fault), injected=True))
+            raise error
+        return replacement.provider(defaults | passed).pay("")
 
     def _refund_function(self) -> Callable[..., Any]:
         def refund(order_id: str, amount: int | float) -> Any:
@@ -138,3 +179,10 @@ class Sandbox(StandIn):
     def _bind(self, binding: Binding) -> None:
         self._bound.add(tool_key(binding.tool))
         self._timeline.add(binding)
+
+
+def _given(answered: Answered) -> object:
+    __tracebackhide__ = True
+    if answered.error:
+        raise answered.error
+    return answered.result
