@@ -21,10 +21,7 @@ class Offer(NamedTuple):
 
 
 def offers_of(draws: Sequence[Draw]) -> list[Offer]:
-    return [
-        Offer(each.fault, each.alternatives(), (each.point.party, each.like), getattr(each, "delivery", 1) > 1)
-        for each in draws
-    ]
+    return [Offer(each.fault, each.alternatives(), (each.point.party, each.like), each.delivery > 1) for each in draws]
 
 
 def faults_in(offers: Sequence[Offer]) -> list[Fault]:

@@ -13,6 +13,7 @@ from pytest_loopgrid.harness.accepting import Accepted
 from pytest_loopgrid.harness.outline import difference, outline
 from pytest_loopgrid.harness.plans import FollowUps, Offer
 from pytest_loopgrid.results import AuditError, Run, Sweep
+from pytest_loopgrid.results.finding import WRONG_PAYMENTS
 from pytest_loopgrid.timeline import Binding, ModelTurn
 
 Progress = Callable[[int, int], object]
@@ -21,7 +22,6 @@ Progress = Callable[[int, int], object]
 MOST_FOLLOW_UPS = 2
 _ORDER = {"effect": 0, "stripe": 0, "write": 1, "witness": 2, "review": 3, "model": 4, "call": 5}
 """A cause is shown under the first fault that reveals it, and the provider's make the plainest story."""
-_WRONG_PAYMENTS = {"unauthorized-effect", "wrong-arguments", "duplicate-effect"}
 
 
 class Played(NamedTuple):
@@ -138,7 +138,7 @@ class Search:
 
     def _children(self, run: Run, draws: list[Draw], before: Sequence[Offer] | None) -> Iterator[_Pending]:
         plan, codes = run.plan, {finding.code for finding in run.findings} - {*self._ignored}
-        if not any(draw.fault == plan[-1] for draw in draws) or codes & {*_WRONG_PAYMENTS, "stuck"} or run.crash():
+        if not any(draw.fault == plan[-1] for draw in draws) or codes & {*WRONG_PAYMENTS, "stuck"} or run.crash():
             return
         offers, follow_ups = plans.offers_of(draws), []
         if before is not None and len(plan) <= MOST_FOLLOW_UPS:

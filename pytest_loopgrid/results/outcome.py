@@ -27,7 +27,8 @@ class Outcome:
     def findings(self) -> list[Finding]:
         """All of them, the expected and ignored too."""
         own = self.auditor.findings() if self.auditor.log.records else []
-        return [*own, *(finding for sweep in self.sweeps for finding in sweep.findings)]
+        swept = (finding for sweep in self.sweeps for finding in sweep.findings)
+        return sorted([*own, *swept], key=lambda finding: finding.rank)
 
     @property
     def faulted(self) -> list[Finding]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pytest_loopgrid.results.finding import CODES, Finding
+from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.results.run import Run
 from pytest_loopgrid.timeline.displayed import Displayed
 
@@ -51,7 +51,7 @@ class Sweep(Displayed):
         for (finding, first), *others in groups.values():
             plans = dict.fromkeys([first.plan.id, *(run.plan.id for _, run in others)] if first.plan else ())
             causes.append((replace(finding, faults=tuple(plans)), first))
-        return sorted(causes, key=lambda cause: CODES.index(cause[0].code))
+        return sorted(causes, key=lambda cause: cause[0].rank)
 
     def __repr__(self) -> str:
         return str(self)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pytest_loopgrid.timeline.conversation import ModelTurn
 from pytest_loopgrid.timeline.effects import Binding, Effect, Observed, Ordered, PersonalData
+from pytest_loopgrid.timeline.policies import PolicyVerdict
 from pytest_loopgrid.timeline.reversals import Reversal
 from pytest_loopgrid.timeline.reviews import Review
 from pytest_loopgrid.timeline.witness import WitnessEvent
@@ -66,6 +67,7 @@ Record = (
     | Redelivered
     | Observed
     | Ordered
+    | PolicyVerdict
     | RunEnded
     | WitnessEvent
 )
