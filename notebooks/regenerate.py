@@ -30,6 +30,8 @@ def regenerate(path: Path) -> None:
     notebook.metadata = METADATA
     for cell in notebook.cells:
         cell.metadata = {}
+        if "outputs" in cell:  # A sweep's progress bar leaves an empty one.
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
         for output in cell.get("outputs", ()):
             output.get("data", {}).pop(LIVE_WIDGET, None)  # It would show as an error once its kernel is gone.
     path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")

@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from pytest_loopgrid.report.story import first_swallowed, story, swallowed_words
 from pytest_loopgrid.report.text import rows_text, sentence
-from pytest_loopgrid.report.views.run import CLEAN, advice, crash_words, rerun_command, run_rows, under
+from pytest_loopgrid.report.views.run import (
+    CLEAN,
+    advice,
+    crash_words,
+    headline,
+    lines_to_add,
+    rerun_command,
+    run_rows,
+    under,
+)
 from pytest_loopgrid.results import AuditError, Finding, Run
 from pytest_loopgrid.results.outcome import Outcome
 from pytest_loopgrid.runtime import errors
@@ -75,7 +84,8 @@ def _swept_run(finding: Finding, outcome: Outcome) -> Run | None:
 
 def _headline(finding: Finding, outcome: Outcome) -> str:
     run = _swept_run(finding, outcome)
-    return sentence(str(finding)) + (f"\n  {sentence(under(finding, run))}" if run else "")
+    lines = [f"{finding.code}: {headline(finding)}", *(f"    {line}" for line in lines_to_add(finding))]
+    return "\n".join(map(sentence, [*lines, f"  {under(finding, run)}"] if run else lines))
 
 
 def _table(outcome: Outcome, run: Run | None, findings: list[Finding]) -> str:

@@ -13,11 +13,11 @@ _FAILURES = {
     "length": "model's answer is cut at the token limit",
     "stream_cut": "model's stream ends early",
 }
-_AFTER = {
-    "success": "although it succeeded",
-    "failure": "since it failed",
-    "crash": "after the crash",
-    "still running": "while the first is still running",
+_REDELIVERIES = {
+    "success": "app returns, and the same request arrives again",
+    "failure": "app returns an error, and the caller retries",
+    "crash": "process CRASHES, and the caller retries",
+    "still running": "the same request arrives again meanwhile",
 }
 
 
@@ -35,8 +35,10 @@ def happened(record: Record) -> str | None:
             return f"app calls {_called(record)}" + (", which fails" if record.status == "failed" else "")
         case Reversal():
             return f"payment {record.receipt} fails afterwards, and its money is back"
+        case Redelivered(error=error) if error:
+            return f"app raises {type(error).__name__}, and the caller retries"
         case Redelivered():
-            return f"request is delivered again, {_AFTER[record.after]}"
+            return _REDELIVERIES[record.after]
         case Alarm():
             return f"{record.code}: {record.message}"
         case RunEnded(error=error) if error:

@@ -10,7 +10,7 @@ from pytest_loopgrid.report.happenings import happened
 from pytest_loopgrid.report.witness import told
 from pytest_loopgrid.results import Finding
 from pytest_loopgrid.runtime import errors
-from pytest_loopgrid.timeline import Effect, Log, ModelTurn, Raised, Record, RunEnded, Write
+from pytest_loopgrid.timeline import Effect, Log, ModelTurn, Raised, Record, Redelivered, RunEnded, Write
 from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.witness import WitnessEvent
 
@@ -28,8 +28,8 @@ class Row:
     """Of the findings that point at this row."""
     paid: bool = False
     record: Record | None = None
-    lane: int = 0
-    """Which delivery it belongs to, where several run at once."""
+    lane: int | None = 0
+    """Which delivery it belongs to, where several run at once. None if it is about them all."""
 
 
 def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> list[Row]:
@@ -39,7 +39,8 @@ def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> l
     codes = defaultdict(list)
     for finding in findings:
         codes[finding.step].append(finding.code)
-    subjects = _subjects(records)
+    lanes = _lanes(records, [log.lanes[step] for step in steps])
+    subjects = _subjects(records, lanes)
     rows: list[Row] = []
     row_at: dict[int, Row] = {}
     failures: dict[object, int] = {}
@@ -48,14 +49,15 @@ def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> l
             row, failure = row_at[first], _written(record)
             row.evidence = [f"{each} and retried" if each == failure else each for each in row.evidence]
         elif isinstance(record, Write):
-            row = row_at[subjects[place]] if place in subjects else _row_for(record, rows, codes[step])
+            row = row_at[subjects[place]] if place in subjects else _row_for(record, rows, codes[step], lanes[place])
             row.evidence.append(_written(record))
             if place in subjects and record.event_type == _TURN:  # ahead of the writes that overtook it
                 row.evidence.sort(key=lambda words: _TURN not in words)
         elif isinstance(record, WitnessEvent) and (words_and_evidence := told(record, NOT_SIGNED)):
-            rows.append(row := Row(*words_and_evidence))
+            rows.append(row := Row(*words_and_evidence, lane=lanes[place]))
         elif words := swallowed_words(record.error) if record is swallowed else happened(record):
-            rows.append(row := Row(words, paid=isinstance(record, Effect) and record.status == "paid", record=record))
+            paid = isinstance(record, Effect) and record.status == "paid"
+            rows.append(row := Row(words, paid=paid, record=record, lane=lanes[place]))
         else:
             continue
         row_at[place] = row
@@ -65,7 +67,7 @@ def story(log: Log, steps: Sequence[int], findings: Iterable[Finding] = ()) -> l
 
 def headers(rows: Sequence[Row]) -> tuple[list[str], str]:
     """One for each lane, and one for the evidence if there is any."""
-    lanes = max((row.lane for row in rows), default=0) + 1
+    lanes = max((row.lane or 0 for row in rows), default=0) + 1
     names = [f"delivery {lane + 1}" for lane in range(lanes)] if lanes > 1 else ["what happened"]
     return names, "what the signed evidence says" if any(row.evidence for row in rows) else ""
 
@@ -79,7 +81,7 @@ def window(rows: Sequence[Row], size: int) -> range:
 
 def first_swallowed(records: Sequence[Record]) -> Raised | None:
     """The first exception that never reached the test, and of those the first to have passed the user's code."""
-    endings = [record.error for record in records if isinstance(record, RunEnded)]
+    endings = [record.error for record in records if isinstance(record, RunEnded | Redelivered)]
     surfaced = {id(each) for error in endings for each in errors.chain(error)}
     raised = (record for record in records if isinstance(record, Raised))
     stopped = (each for each in raised if id(each.error) not in surfaced)
@@ -92,22 +94,30 @@ def swallowed_words(error: BaseException) -> str:
     return f"{type(error).__name__}{f' at {place}' if place else ''}, {verb} by {catcher}"
 
 
-def _subjects(records: Sequence[Record]) -> dict[int, int]:
+def _lanes(records: Sequence[Record], deliveries: Sequence[int]) -> list[int | None]:
+    """Deliveries that follow one another read well enough in one column."""
+    if not any(isinstance(record, Redelivered) and record.after == "still running" for record in records):
+        return [0] * len(records)
+    is_shared = (isinstance(record, Redelivered | RunEnded) for record in records)
+    return [None if shared else delivery for shared, delivery in zip(is_shared, deliveries, strict=True)]
+
+
+def _subjects(records: Sequence[Record], lanes: Sequence[int | None]) -> dict[int, int]:
     """The place of the model turn or the effect that each write tells of, where that is beyond doubt.
 
     Bridges queue such writes, so the step at which one arrives is a matter of chance.
     """
-    things: dict[tuple[str, str | None], list[int]] = defaultdict(list)
-    tries: dict[tuple[str, str | None], dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
+    things: dict[object, list[int]] = defaultdict(list)
+    tries: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
     for place, record in enumerate(records):
         if isinstance(record, ModelTurn) and not (record.reply.status or record.reply.failure):
-            things[_TURN, None].append(place)
+            things[_TURN, None, lanes[place]].append(place)
         elif isinstance(record, Effect):
             for event_type in "tool_requested", "tool_executed":
-                things[event_type, tool_key(record.tool)].append(place)
+                things[event_type, tool_key(record.tool), lanes[place]].append(place)
         elif isinstance(record, Write):
             tool = None if record.event_type == _TURN else tool_named(record.payload)
-            tries[record.event_type, tool][record.idempotency_key or place].append(place)
+            tries[record.event_type, tool, lanes[place]][record.idempotency_key or place].append(place)
     subjects: dict[int, int] = {}
     for kind, writes in tries.items():
         for number, (thing, places) in enumerate(zip(things[kind], writes.values(), strict=False), 1):
@@ -124,16 +134,18 @@ def _first_failure(write: Write, place: int, failures: dict[object, int]) -> int
     return failures.setdefault((write.idempotency_key, _written(write)), place)
 
 
-def _row_for(write: Write, rows: list[Row], codes: Sequence[str]) -> Row:
+def _row_for(write: Write, rows: list[Row], codes: Sequence[str], lane: int | None) -> Row:
     """The last row, unless the write needs one of its own."""
+    follows = rows and rows[-1].lane == lane and not isinstance(rows[-1].record, Redelivered)
     if write.event_type == "decision_created":
-        rows.append(Row("app opens the decision"))
+        rows.append(Row("app opens the decision", lane=lane))
     elif write.event_type == "outcome_observed":
-        rows.append(Row("app records the outcome"))
-    elif not rows or ("phantom-evidence" in codes and not rows[-1].paid):
-        rows.append(Row("app records"))
+        rows.append(Row("app records the outcome", lane=lane))
+    elif not follows or ("phantom-evidence" in codes and not rows[-1].paid):
+        rows.append(Row("app records", lane=lane))
     elif write.event_type == "incident_flagged" and len(rows) > 1 and _is_closing_words(rows[-1].record):
-        return rows[-2]  # It is queued too, and is never about the model's closing words.
+        # It is queued too, and is never about the model's closing words.
+        return rows[-2] if rows[-2].lane == lane else rows[-1]
     return rows[-1]
 
 

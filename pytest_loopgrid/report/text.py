@@ -51,12 +51,12 @@ def sentence(text: str) -> str:
 def _cells(row: Row, lanes: int) -> list[list[str]]:
     """A row's lines. One with nothing to its right runs on."""
     happened = sentence(row.happened)
-    if lanes == 1 and not row.evidence:
+    if (lanes == 1 or row.lane is None) and not row.evidence:
         return [[happened]]
     left = _wrapped(happened, _WIDTH if lanes == 1 else _LANE_WIDTH)
     right = _wrapped(sentence(", ".join(row.evidence)), 2 * _WIDTH)
     return [
-        [*(words if lane == row.lane else "" for lane in range(lanes)), evidence]
+        [*(words if lane == (row.lane or 0) else "" for lane in range(lanes)), evidence]
         for words, evidence in zip_longest(left, right, fillvalue="")
     ]
 

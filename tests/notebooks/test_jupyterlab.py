@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -14,9 +15,11 @@ import nbformat
 import pytest
 from browser import chromium
 from nbformat.sign import NotebookNotary
+from playwright.sync_api import expect
 
 from pytest_loopgrid import Harness
 
+KERNEL = {"name": "python3", "display_name": "Python 3"}
 OFFLINE = [
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -76,6 +79,58 @@ def test_the_playgrounds_buttons_change_the_evidence(open_notebook):
     page.get_by_role("button", name="Approve").click()
     result.get_by_text("not signed: human_approved").wait_for()
 
+    def rerun(words, typed=""):
+        cell = page.locator(".jp-CodeCell", has_text=words).first
+        before = cell.locator(".jp-InputPrompt").inner_text()
+        cell.locator(".cm-content").click()
+        page.keyboard.press("Control+End")
+        page.keyboard.insert_text(typed)
+        page.keyboard.press("Control+Enter")
+        expect(cell.locator(".jp-InputPrompt")).not_to_have_text(re.compile(rf"{re.escape(before)}|\*"), timeout=60_000)
+
+    rerun("class Controls")
+    rerun("FAULTS = {", '\nFAULTS["provider declines"] = lambda loopgrid, amount: 1 / 0')
+    page.get_by_label("Fault").select_option("provider declines")
+    page.get_by_role("button", name="Approve").click()
+    result.get_by_text("ZeroDivisionError").wait_for()
+
+    page.get_by_label("Fault").select_option("nothing goes wrong")
+    page.get_by_label("Amount").fill("")
+    page.get_by_label("Amount").press_sequentially("19.99")
+    page.get_by_role("button", name="Approve").click()
+    result.get_by_text("PAID refund(A1, 19.99)").wait_for()
+    page.close()
+
+
+SLOW_SWEEP = """\
+from pytest_loopgrid import Harness
+from pytest_loopgrid.runtime.clock import real_sleep
+
+def app():
+    real_sleep(0.3)
+    loopgrid.reviewer("A1"), loopgrid.reviewer("A2"), loopgrid.reviewer("A3")
+
+with Harness(evidence=False) as loopgrid:
+    loopgrid.reviewer.approves()
+    sweep = loopgrid.sweep(app)
+sweep"""
+
+
+def test_a_sweep_shows_its_progress_and_a_link_opens_its_notebook(open_notebook, home):
+    cells = [nbformat.v4.new_code_cell(SLOW_SWEEP), nbformat.v4.new_markdown_cell("[next](07-sweep.ipynb)")]
+    saved = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
+    nbformat.write(saved, home / "notebooks/slow.ipynb")
+    page = open_notebook("slow.ipynb")
+    page.locator(".cm-content").first.click()
+    page.keyboard.press("Control+Enter")
+    output = page.locator(".jp-OutputArea")
+    output.get_by_text(re.compile(r"Sweeping: \d+ of \d+ runs")).wait_for()
+    output.get_by_text("no findings").wait_for()
+    assert "Sweeping" not in output.inner_text()
+    page.get_by_role("link", name="next").click()
+    page.wait_for_url("**/07-sweep.ipynb*")
+    page.close()
+
 
 @pytest.mark.parametrize("trusted", [False, True])
 def test_a_saved_run_keeps_its_mark_and_its_text(open_notebook, home, trusted):
@@ -86,7 +141,7 @@ def test_a_saved_run_keeps_its_mark_and_its_text(open_notebook, home, trusted):
         run = harness.run(lambda: desk.execute(desk.decide(), order))
     output = nbformat.v4.new_output("display_data", run._repr_mimebundle_())
     saved = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("run", outputs=[output])])
-    saved.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    saved.metadata.kernelspec = KERNEL
     saved.cells.append(nbformat.v4.new_markdown_cell("$x$"))
     if trusted:
         with NotebookNotary(data_dir=str(home)) as notary:

@@ -5,8 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+from symtable import symtable
 
+import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -42,7 +45,41 @@ def test_it_asks_one_question_is_listed_and_links_to_what_exists(notebook):
     prose = "\n".join("".join(cell["source"]) for cell in cells(notebook, "markdown"))
     question = re.match(r"# (.+\?)\n", prose)[1]
     assert f"[{question}](../notebooks/{notebook.name})" in (ROOT / "docs/notebooks.md").read_text(encoding="utf-8")
-    assert [link for link in re.findall(r"\]\(([^)]+)\)", prose) if not (notebook.parent / link).exists()] == []
+    # JupyterLab opens nothing outside the folder that it was started in.
+    assert set(re.findall(r"\]\(([^)]+)\)", prose)) <= {each.name for each in NOTEBOOKS}
+
+
+@each_notebook
+def test_no_cell_reads_a_name_that_two_cells_bind(notebook):
+    """Or else rerunning it would show whichever ran last."""
+    binders, borrowed = Counter(), set()
+    for cell in cells(notebook, "code"):
+        table = symtable("".join(cell["source"]), "cell", "exec")
+        bound = {name.get_name() for name in table.get_symbols() if name.is_assigned()}
+        binders.update(bound)
+        borrowed |= globals_read(table) - bound
+    assert [name for name in borrowed if binders[name] > 1] == []
+
+
+def globals_read(table):
+    own = {name.get_name() for name in table.get_symbols() if name.is_referenced() and name.is_global()}
+    return own.union(*map(globals_read, table.get_children()))
+
+
+@each_notebook
+def test_saved_runs_are_as_their_scenarios_expect(notebook):
+    assert b"not as the scenario expects" not in notebook.read_bytes()
+
+
+def test_a_changed_value_shows_the_new_run_and_what_it_breaks(tmp_path):
+    notebook = nbformat.read(ROOT / "notebooks/02-approval.ipynb", as_version=4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("= 25", "= 19.99").replace('"crewai"', '"microsoft"')
+        cell.source = cell.source.replace("../scenarios", (ROOT / "scenarios").as_posix())
+    nbformat.write(notebook, copy := tmp_path / "varied.ipynb")
+    assert regenerate(copy).returncode == 0
+    assert b"PAID refund(A1, 19.99)" in copy.read_bytes()
+    assert b"not as the scenario expects" in copy.read_bytes()
 
 
 def test_regenerating_elsewhere_changes_no_byte(tmp_path):

@@ -14,6 +14,8 @@ from pytest_loopgrid import call
 from pytest_loopgrid.faults import Fault, Plan, Point
 from pytest_loopgrid.report.panel import Text
 from pytest_loopgrid.results import Sweep
+from pytest_loopgrid.timeline import ModelRequest, ModelTurn, Observed, Redelivered, Reply
+from pytest_loopgrid.timeline.reversals import Reversal
 
 HOSTILE = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>\x1b[2J\n\u202e\ud800{{ 7*7 }}"
 
@@ -250,3 +252,34 @@ def test_a_long_run_is_cut_around_its_finding(harness):
     assert ["► 602", "PAID refund(A300, 2500) ✗ wrong-arguments", "tool_executed"] in rows
     assert Page(harness.sandbox.ledger).rows[-1] == ["… 200 more rows"]
     assert str(harness.sandbox.ledger).endswith("... 360 more rows")
+
+
+def test_concurrent_deliveries_have_lanes_and_later_ones_do_not(harness):
+    runs = {run.fault: run for run in harness.sweep(lambda: desk.execute(desk.decide()), redeliver=True).runs}
+    race = runs["effect:refund:overlap"]
+    assert Page(race).rows[:6] == [
+        ["", "delivery 1", "delivery 2"],
+        ["1", "app opens the decision decision_created policy_evaluated", ""],
+        ["2", "the same request arrives again meanwhile"],
+        ["3", "", "app opens the decision decision_created policy_evaluated"],
+        ["4", "", "PAID refund(A1, 25) tool_executed"],
+        ["► 5", "PAID refund(A1, 25) ✗ duplicate-effect tool_executed", ""],
+    ]
+    lines = [line for line in str(race).splitlines() if "PAID" in line or "delivery 1" in line]
+    assert [line.index("PAID") for line in lines[1:]] == [lines[0].index(f"delivery {n}") for n in (2, 1)]
+    crash = Page(runs["effect:refund:crash_after"]).rows
+    assert crash[0][1] == "what happened"
+    assert crash[3][1] == "process CRASHES, and the caller retries"
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        (Observed("mail", {"to": "A1"}, status="failed"), "app calls mail(A1), which fails"),
+        (Redelivered("failure", OSError()), "app raises OSError, and the caller retries"),
+        (Reversal("re_1"), "payment re_1 fails afterwards, and its money is back"),
+        (ModelTurn(ModelRequest(()), Reply("Ref", failure="length")), "model's answer is cut at the token limit"),
+    ],
+)
+def test_the_story_tells_of(harness, record, words):
+    assert words in str(harness.run(lambda: harness.timeline.add(record)))

@@ -6,7 +6,7 @@ from typing import Any
 from pytest_loopgrid.report.panel import Panel, Table, Text
 from pytest_loopgrid.results import Evidence
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
-from pytest_loopgrid.timeline.calls import proposed_call
+from pytest_loopgrid.timeline.actions import proposed_calls
 from pytest_loopgrid.timeline.displayed import view_of
 from pytest_loopgrid.timeline.quoting import brief
 
@@ -87,7 +87,7 @@ def _chain(record: Doc, hashes: bool) -> Table:
 def _says(event: Doc) -> Text:
     payload = event["payload"]
     if isinstance(action := payload.get("proposed_action"), Mapping) and action:
-        return Text(f"proposes {proposed_call(action)!r}")
+        return Text(f"proposes {', '.join(map(repr, proposed_calls(action)))}")
     if event["event_type"] in _STAGES["review"]:
         return Text(f"by {brief(event['actor']['id'])}")
     told = (payload.get(key) for key in _TELLING)

@@ -18,7 +18,14 @@ _PARTIES = {
     "witness": "Sakshi call",
     "stripe": "Stripe call",
 }
-_FAULTS = {"lost_reply": "reply lost", "before": "fails before paying", "after": "fails after paying"}
+_FAULTS = {
+    "lost_reply": "reply lost",
+    "before": "fails before paying",
+    "after": "fails after paying",
+    "slow": "reply too slow",
+    "held": "overtaken",
+    "overlap": "second delivery",
+}
 
 Verdicts = Mapping[Run, Text]
 

@@ -61,16 +61,25 @@ def finding_notes(
     for finding, run in found[:_NOTES]:
         excuse, fix = excuses.get(finding.code), advice(finding, run)
         asides = [Text(under(finding, run))] if swept and run else []
+        asides += lines_to_add(finding)
         asides += [] if advised.issuperset(fix) else fix
         advised.update(fix)
         if rerun and not excuse:
             asides.append(Text(rerun_command(rerun, run), "code"))
         label = Text(f"{finding.code} ({excuse})", "warn") if excuse else Text(finding.code, "bad")
-        notes.append(Note(label, finding.message, asides))
+        notes.append(Note(label, headline(finding), asides))
     if rest := Counter(finding.code for finding, _ in found[_NOTES:]):
         words = ", ".join(f"{count:,} {code}" for code, count in rest.items())
         notes.append(Note(Text(counted(rest.total(), "more finding"), "quiet"), words))
     return notes
+
+
+def headline(finding: Finding) -> str:
+    return finding.message.partition("\n")[0]
+
+
+def lines_to_add(finding: Finding) -> list[Text]:
+    return [Text(line.strip(), "code") for line in finding.message.split("\n")[1:]]
 
 
 def advice(finding: Finding, run: Run | None) -> list[Text]:
