@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pytest_loopgrid.faults import Injector
 from pytest_loopgrid.results import AuditError
 from pytest_loopgrid.runtime import errors
+from pytest_loopgrid.runtime.adapters import adapters
 from pytest_loopgrid.runtime.attempt import Attempt
 from pytest_loopgrid.runtime.calling import App, Beside, Caller, Ending
 from pytest_loopgrid.runtime.connections import Connections, is_thread_bound
@@ -87,6 +88,8 @@ class Deliveries:
 
     def crash(self, attempt: Attempt, *, blocks_loop: bool) -> None:
         self._connections.roll_back(attempt)
+        for adapter in adapters():
+            adapter.crash()
         if self._is_thread_bound:
             scheduler.stop(attempt)
             return

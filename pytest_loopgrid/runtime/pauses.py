@@ -1,6 +1,6 @@
 """The calls that the harness keeps waiting, and which of them goes on next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,9 +50,7 @@ class Pauses:
     def __init__(self) -> None:
         self._pauses: dict[Pause, None] = {}
         self.moved_at = clock.real()
-
-    def __iter__(self) -> Iterator[Pause]:
-        return iter([*self._pauses])
+        self.turns_given = 0
 
     def __bool__(self) -> bool:
         return bool(self._pauses)
@@ -79,6 +77,7 @@ class Pauses:
         for pause in () if starts else ready:
             pause.passed_over += 1
         starved = [pause for pause in ready if pause.passed_over > _MOST_PASSED_OVER]
+        self.turns_given += 1
         self.resume(min(starts or starved or ready, key=lambda pause: pause.strand.rank))
 
     def delays(self, *, with_crashes: bool) -> list[Pause]:

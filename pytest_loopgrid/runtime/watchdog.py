@@ -14,6 +14,8 @@ from pytest_loopgrid.runtime.workers import Worker
 PATIENCE = 5.0
 """Real seconds after which silent I/O in the background counts as idle, and a run in which all wait as deadlocked."""
 _TICK, _LONGEST_TICK, _BETWEEN_INTERRUPTS = 0.001, 0.05, 0.2
+_WHILE_TURNS_GO_ON = 0.004
+"""Then nothing is blocked, and looking would only take time from the app."""
 _SPINS, _BESIDE_A_SPIN = 3, 0.005
 """Once turns have so often waited in vain for a strand that never rests, they wait only so many real seconds."""
 
@@ -41,9 +43,14 @@ class Watchdog:
 
     def _watch(self) -> None:
         pause: float | None = _TICK
+        turns, looked_at = 0, 0.0
         while True:
             if self._alarm.acquire(timeout=-1 if pause is None else min(pause, 3600)) and scheduler.attempts:
                 clock.real_sleep(_TICK)
+            if turns != (turns := scheduler.pauses.turns_given) and clock.real() - looked_at < _LONGEST_TICK:
+                pause = self._pause = _WHILE_TURNS_GO_ON
+                continue
+            looked_at = clock.real()
             changes, unseen = (
                 scheduler.changes,
                 [each for each in scheduler.workers.copy().values() if each.wait is None],
