@@ -63,6 +63,12 @@ class Adapter:
         """Its governance add-ons use this stand-in."""
         return nullcontext()
 
+    def gate_tools(self) -> None:
+        """From now on, every way to run a tool asks `runtime.tools` for a stand-in, just above the tool's own code.
+
+        It is called once in a process, when the framework is loaded and a test has replaced a tool by name.
+        """
+
     def flush(self) -> None:
         """Wait until the framework has delivered every event so far."""
 

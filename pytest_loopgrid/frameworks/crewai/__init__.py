@@ -59,6 +59,9 @@ class CrewAI(Adapter):
     def governed(self, governance: Any) -> AbstractContextManager[object]:
         return governed.intercepted(governance)
 
+    def gate_tools(self) -> None:
+        _part("tools").gate()
+
     def flush(self) -> None:
         if state := sys.modules.get(f"{__name__}.state"):
             state.flush()

@@ -29,6 +29,9 @@ class Microsoft(Adapter):
     def scripted(self) -> AbstractContextManager[object]:
         return once_imported(self.module, lambda: _part("model.providers").intercepted())
 
+    def gate_tools(self) -> None:
+        _part("tools").gate()
+
     def asked_about(self, shown: Any) -> tuple[str, Mapping[str, Any]] | None:
         request = getattr(shown, "function_call", None)
         return (request.name, request.parse_arguments() or {}) if request else None

@@ -110,8 +110,12 @@ class Replacement:
 
     def check(self, parameters: Mapping[str, inspect.Parameter]) -> None:
         """Refuse a name that the function does not have: a typo would leave that argument unaudited."""
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-            return
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        if not takes_any and (unknown := self.unknown_among(parameters)):
+            raise ValueError(unknown)
+
+    def unknown_among(self, parameters: Collection[str]) -> str | None:
+        """What to say if an option names something that is not one of these."""
         named = {self.money, self.idempotency_key or self.money, *self.binding.free_text}
         known, used = set(parameters), named - {"amount", "idempotency_key"}
         if callable(self.arguments):
@@ -123,7 +127,8 @@ class Replacement:
             if inspect.isroutine(answer):
                 used |= _required(answer) - {"receipt"}
         if unknown := sorted(used - known):
-            raise ValueError(f"the replaced function has no parameter {unknown[0]!r}; it has {', '.join(parameters)}")
+            return f"the replaced function has no parameter {unknown[0]!r}; it has {', '.join(parameters)}"
+        return None
 
 
 def _answer(stated: object, given: dict[str, Any], receipt: str) -> object:

@@ -1,6 +1,6 @@
 """The sandbox as a test uses it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, replace
 from decimal import Decimal
@@ -9,6 +9,7 @@ from threading import RLock
 from typing import Any, Unpack, get_args
 
 from pytest_loopgrid.faults import Choice
+from pytest_loopgrid.runtime import tools
 from pytest_loopgrid.runtime.functions import Target
 from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins import Branch, Context, StandIn
@@ -32,6 +33,8 @@ class Sandbox(StandIn):
         self._ledger = Ledger(context.timeline, context.seed)
         self._orders = OrderBook(context.seed)
         self._bound: set[str] = set()
+        self._tools_replaced: list[str] = []
+        self._tools_seen: set[str] = set()
         self._stripe = Stripe(context)
         self._is_under_faults = False
         self._lock = RLock()
@@ -82,6 +85,15 @@ class Sandbox(StandIn):
         self._undo.enter_context(function.replaced_by(partial(self._pay, replacement)))
         self._bind(replacement.binding)
 
+    def replace_tool(self, name: str, *, tool: str | None = None, **options: Unpack[Options]) -> None:
+        """`replace` for the framework's tool of this name, wherever it is defined, an MCP server included."""
+        if not isinstance(name, str) or not tool_key(name):
+            raise TypeError(f"replace_tool takes a tool's name, not {name!r}; `replace` takes a function or a tool")
+        replacement = Replacement(tool or name, **options)
+        self._undo.enter_context(tools.replaced(name, partial(self._pay, replacement), self._tools_seen))
+        self._tools_replaced.append(name)
+        self._bind(replacement.binding)
+
     def observe(
         self, target: object, *, tool: str | None = None, returns: object = None, raises: Raises = None
     ) -> None:
@@ -112,6 +124,14 @@ class Sandbox(StandIn):
     def intercepting(self) -> AbstractContextManager[object]:
         return self._stripe.intercepting()
 
+    def unplayed(self, *, app_failed: bool) -> list[str]:
+        seen = set(map(tool_key, self._tools_seen.copy()))
+        return [
+            f"replace_tool({name!r}) matched no tool: check the name, or remove it if this test builds no such tool"
+            for name in self._tools_replaced
+            if tool_key(name) not in seen and not tools.exists(name)
+        ]
+
     @contextmanager
     def branch(self, branch: Branch) -> Iterator[None]:
         trunk = self._ledger, self._orders, self._bound
@@ -123,7 +143,15 @@ class Sandbox(StandIn):
         finally:
             (self._ledger, self._orders, self._bound), self._is_under_faults = trunk, False
 
-    def _pay(self, replacement: Replacement, passed: dict[str, Any], defaults: dict[str, Any]) -> object:
+    def _pay(
+        self,
+        replacement: Replacement,
+        passed: dict[str, Any],
+        defaults: dict[str, Any],
+        parameters: Collection[str] = (),
+    ) -> object:
+        if parameters and (unknown := replacement.unknown_among(dict.fromkeys([*parameters, *passed, *defaults]))):
+            self._timeline.add(Alarm("unscripted", unknown))
         try:
             effect = replacement.effect(passed, defaults)
             effect = replace(effect, allowed=self._allows(replacement, effect))
