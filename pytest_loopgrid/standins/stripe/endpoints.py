@@ -145,5 +145,5 @@ def _page(url: str, newest_first: Iterable[Json], form: Form) -> Json:
     tests = {"eq": operator.eq, "gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
     bounds.accept(*tests)
     for name in bounds.values.keys() & tests.keys():
-        items = [item for item in items if tests[name](item["created"], bounds.integer(name, minimum=0))]
+        items = [item for item in items if tests[name](item["created"], bounds.integer(name, minimum=0) or 0)]
     return objects.listing(url, items[-limit:] if "ending_before" in form.values else items[:limit], len(items) > limit)

@@ -1,0 +1,1 @@
+"""A support desk that refunds orders through Stripe, with its agent on either framework."""
