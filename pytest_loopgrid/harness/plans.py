@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_loopgrid.faults import Draw, Fault
+from pytest_loopgrid.faults import Draw, Fault, Plan
 
 _EVIDENCE = "write", "witness"
 _PAYING = "effect", "stripe"
@@ -50,20 +50,24 @@ class FollowUps:
     """The faults that a run offers only because of its last fault: at retries, at fallbacks, and in reaction."""
 
     def __init__(self, clean: Sequence[Offer]) -> None:
-        self._swept = set(_counted(clean))
+        self._swept = set(map(_sort, faults_in(clean)))
         self._tried: set[Hashable] = set()
 
-    def of(self, last: Fault, offers: Sequence[Offer], without: Sequence[Offer], outline: Hashable) -> Iterator[Fault]:
-        """`without` are the offers of the same run less that fault. Runs with one `outline` went the same way."""
-        site = next((offer.site for offer in offers if offer.fault == last), None)
-        for offer in without_the_middle_of_loops([*_new(after(last, offers), after(last, without))]):
-            for fault in offer.alternatives:
-                is_repeat = offer.site == site and (fault.kind, fault.detail) == (last.kind, last.detail)
-                # A restart repeats every point. Where no money moves, the single faults have covered those.
-                is_news = fault.point.party in _PAYING or _likeness(offer, fault) not in self._swept
-                if is_repeat or (is_news and (outline, fault) not in self._tried):
-                    self._tried.add((outline, fault))
-                    yield fault
+    def of(self, plan: Plan, offers: Sequence[Offer], without: Sequence[Offer], outline: Hashable) -> Iterator[Fault]:
+        """`without` are the offers of the same run less its last fault. Runs with one `outline` went the same way."""
+        last, met = plan[-1], {(fault.point.party, fault.kind) for fault in plan if fault.point.party not in _EVIDENCE}
+        for fault in faults_in(without_the_middle_of_loops([*_new(after(last, offers), after(last, without))])):
+            is_repeat = _sort(fault) == _sort(last) and not last.detail
+            # A restart repeats every point. Where no money moves, the single faults have covered those.
+            is_news = _sort(fault) not in self._swept and (fault.point.party, fault.kind) not in met
+            if is_repeat or ((is_news or fault.point.party in _PAYING) and (outline, fault) not in self._tried):
+                self._tried.add((outline, fault))
+                yield fault
+
+
+def _sort(fault: Fault) -> tuple[str, str, str]:
+    """What kind of fault this is. Turns and reviews are named by their number, which says nothing of that."""
+    return fault.point.party, "" if fault.point.name.isdigit() else fault.point.name, fault.kind
 
 
 def _new(offers: Sequence[Offer], others: Sequence[Offer]) -> Iterator[Offer]:

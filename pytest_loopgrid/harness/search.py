@@ -142,7 +142,7 @@ class Search:
             return
         offers, follow_ups = plans.offers_of(draws), []
         if before is not None and len(plan) <= MOST_FOLLOW_UPS:
-            follow_ups = [*self._follow_ups.of(plan[-1], offers, before, frozenset(outline(run).items()))]
+            follow_ups = [*self._follow_ups.of(plan, offers, before, frozenset(outline(run).items()))]
         yield from (_Pending(Plan([*plan, fault]), offers) for fault in follow_ups)
         if len(plan) < self._bounds.depth:
             later = plans.faults_in(plans.without_the_middle_of_loops(plans.after(plan[-1], offers)))

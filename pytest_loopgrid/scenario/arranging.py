@@ -1,23 +1,16 @@
 """Set up a harness's stand-ins as a scenario file says."""
 
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.scenario.crews import WitnessFault
-from pytest_loopgrid.scenario.format import (
-    AnyReplacement,
-    ApprovesIf,
-    ArmedFault,
-    Format,
-    ReviewerReplacement,
-    ToolFault,
-    ToolReplacement,
-)
+from pytest_loopgrid.scenario.format import ApprovesIf, ArmedFault, Format, ToolFault, Typed
 from pytest_loopgrid.scenario.matching import matches
+from pytest_loopgrid.scenario.replacements import AnyReplacement, ReviewerReplacement, ToolOptions, ToolReplacement
 from pytest_loopgrid.standins.model.turns import read_turn
 from pytest_loopgrid.standins.reviewer import Reviewer
 from pytest_loopgrid.timeline.shown import named_values
@@ -31,6 +24,19 @@ def arrange(harness: "Harness", keys: Format, file: YamlFile) -> None:
     for target, replacement in keys.replace.items():
         with blaming(file, "replace", target):
             _replace(harness, target, replacement)
+    tools = keys.replace_tool
+    for name, options in (tools if isinstance(tools, dict) else dict.fromkeys(tools, ToolOptions())).items():
+        with blaming(file, "replace_tool", name):
+            harness.sandbox.replace_tool(name, **_options(options))
+    for target, tool in keys.observe.items():
+        with blaming(file, "observe", target):
+            harness.sandbox.observe(target, tool=tool)
+    if stripe := keys.stripe:
+        with blaming(file, "stripe"):
+            provider = harness.sandbox.stripe(stripe.tool, unit=stripe.unit, allow=_imported(stripe.allow))
+        for place, payment in enumerate(stripe.payments):
+            with blaming(file, "stripe", "payments", place):
+                provider.payment(**dict(payment))
     if keys.evidence is not None:
         harness.evidence = keys.evidence
     harness.ignore(*keys.ignore)
@@ -41,6 +47,9 @@ def arrange(harness: "Harness", keys: Format, file: YamlFile) -> None:
         harness.model.script(*map(read_turn, keys.model))
     for agent, turns in keys.agents.items():
         harness.model.script(*map(read_turn, turns), agent=agent)
+    for text, turns in keys.conversations.items():
+        with blaming(file, "conversations", text):
+            harness.model.script(*map(read_turn, turns), when=text)
     _instruct(harness.reviewer, keys)
     for fault in keys.faults:
         with blaming(file, "fail"):
@@ -67,6 +76,8 @@ def blaming(file: YamlFile, *keys: str | int) -> Iterator[None]:
 
 def _instruct(reviewer: Reviewer, keys: Format) -> None:
     given = keys.reviewer
+    if keys.quorum:
+        reviewer.quorum(keys.quorum)
     if isinstance(given, ApprovesIf):
         reviewer.approves_if(partial(_was_shown, given.approves_if))
     elif isinstance(given, list):
@@ -84,7 +95,9 @@ def _was_shown(wanted: dict[str, Any], /, *shown: Any, **named: Any) -> bool:
     return matches(wanted, values)
 
 
-def _answer(word: str | bool) -> bool | Exception:
+def _answer(word: str | bool | Typed) -> bool | str | Exception:
+    if isinstance(word, Typed):
+        return word.types
     if word == "times_out":
         return TimeoutError("the reviewer did not answer in time")
     return ConnectionError("the reviewer could not be reached") if word == "raises" else word in (True, "approves")
@@ -96,11 +109,26 @@ def _replace(harness: "Harness", target: str, how: AnyReplacement) -> None:
     elif isinstance(how, ReviewerReplacement):
         harness.reviewer.replace(target, approved=how.approved, rejected=how.rejected)
     else:
-        options: dict[str, Any] = dict(ToolReplacement(tool=how) if isinstance(how, str) else how)
-        if isinstance(options["arguments"], str):
-            options["arguments"] = pkgutil.resolve_name(options["arguments"])
-        returns = options.pop("returns")
-        harness.sandbox.replace(target, returns=lambda receipt: _with_receipt(returns, receipt), **options)
+        harness.sandbox.replace(target, **_options(ToolReplacement(tool=how) if isinstance(how, str) else how))
+
+
+def _options(given: ToolOptions) -> dict[str, Any]:
+    options = {name: getattr(given, name) for name in given.model_fields_set}
+    for name in options.keys() & {"arguments", "allow", "raises"}:
+        options[name] = _imported(options[name])
+    for name in options.keys() & {"returns", "declined"}:
+        options[name] = _answering(options[name])
+    return options
+
+
+def _imported(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_imported, value)]
+    return pkgutil.resolve_name(value) if isinstance(value, str) else value
+
+
+def _answering(value: object) -> Callable[[str], object]:
+    return lambda receipt: _with_receipt(value, receipt)
 
 
 def _with_receipt(value: object, receipt: str) -> object:

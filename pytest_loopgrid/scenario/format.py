@@ -3,13 +3,14 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, StrictBool, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, StrictBool, Tag, model_validator
 
 from pytest_loopgrid.runtime.libraries import Extra
 from pytest_loopgrid.scenario.agents.options import BridgeName, Framework, Options, as_tool_arguments
 from pytest_loopgrid.scenario.crews import GovernanceSetup, WitnessFault, WitnessSetup
 from pytest_loopgrid.scenario.expect import Code, EventType, Expect
 from pytest_loopgrid.scenario.matching import unset
+from pytest_loopgrid.scenario.replacements import AnyReplacement, Function, StripeSetup, ToolOptions
 from pytest_loopgrid.standins.connection import MODES
 from pytest_loopgrid.standins.core import tamper
 from pytest_loopgrid.standins.model.turns import StoredTurn
@@ -21,43 +22,18 @@ Part = Literal["reviewer", "refund", "core_client", "crewai_llm", "chat_client"]
 Occurrence = Annotated[int, Field(ge=1)]
 
 
-def _importable(name: str) -> str:
-    if not all(part.isidentifier() for part in name.replace(":", ".", 1).split(".")) or name.isidentifier():
-        raise ValueError(f"{name!r} should name a function as package.module:function")
-    return name
-
-
 def _spelled(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
-
-
-Function = Annotated[str, AfterValidator(_importable)]
-
-
-class ToolReplacement(Strict):
-    """The options of `sandbox.replace`."""
-
-    tool: Text
-    returns: Any = "$receipt"
-    """What the function returns. The text $receipt, anywhere in it, becomes the receipt id."""
-    arguments: dict[str, Text] | Function = unset()
-    """The tool's name for each parameter, or a function of the parameters that returns the tool's arguments."""
-    money: str = "amount"
-    idempotency_key: str | None = "idempotency_key"
-    per_decision: Occurrence = 1
-    free_text: list[str] = Field(default_factory=list)
-
-
-class ReviewerReplacement(Strict):
-    """The reviewer, in place of a function that returns something other than true and false."""
-
-    approved: Any
-    rejected: Any
 
 
 class ApprovesIf(Strict):
     approves_if: dict[str, Any] = Field(min_length=1)
     """Approve only what is shown with these values."""
+
+
+class Typed(Strict):
+    types: Text
+    """What a person types at input(). It is no review."""
 
 
 class WriteFault(Strict):
@@ -102,26 +78,25 @@ def _kind_of_fault(fault: object) -> str:
     return "ToolFault" if "tool" in given else "WitnessFault" if "witness" in given else "WriteFault"
 
 
-def _kind_of_replacement(given: object) -> str:
-    if not isinstance(given, dict):
-        return "<name>"
-    return "ReviewerReplacement" if given.keys() & {"approved", "rejected"} else "ToolReplacement"
-
-
 ArmedFault = Annotated[
     Annotated[WriteFault, Tag("WriteFault")]
     | Annotated[ToolFault, Tag("ToolFault")]
     | Annotated[WitnessFault, Tag("WitnessFault")],
     Discriminator(_kind_of_fault),
 ]
-AnyReplacement = Annotated[
-    Annotated[Text, Tag("<name>")]
-    | Annotated[ToolReplacement, Tag("ToolReplacement")]
-    | Annotated[ReviewerReplacement, Tag("ReviewerReplacement")],
-    Discriminator(_kind_of_replacement),
-]
-
-_FOR_APPS = "replace", "inject", "reset", "restart", "requires", "answer_queue", "witness", "governance"
+_FOR_APPS = (
+    "replace",
+    "replace_tool",
+    "observe",
+    "stripe",
+    "inject",
+    "reset",
+    "restart",
+    "requires",
+    "answer_queue",
+    "witness",
+    "governance",
+)
 _FOR_BUILT_INS = "agent", "frameworks", "overrides"
 _FOR_SWEEPS = "reset", "redeliver", "restart", "depth", "accept", "shards"
 _HOLD_ARGUMENTS = "arguments", "approves_if", "rewrite"
@@ -150,6 +125,11 @@ class Format(Strict):
     """Further arguments of the app, each a part of the harness."""
     replace: dict[Function, AnyReplacement] = Field(default_factory=dict)
     """For each of the app's functions that must not run, its tool's name or `reviewer`."""
+    replace_tool: list[Text] | dict[str, ToolOptions] = Field(default_factory=list)
+    """The framework's tools that must not run, by name, each with its options if it has any."""
+    observe: dict[Function, Text] = Field(default_factory=dict)
+    """For each function that must not run but moves no money, such as a mailer, its name in `calls`."""
+    stripe: StripeSetup = unset()
     env: dict[str, Annotated[Text, BeforeValidator(_spelled, json_schema_input_type=str | float | bool)]] = Field(
         default_factory=dict
     )
@@ -167,7 +147,11 @@ class Format(Strict):
     """The model's turns, in order."""
     agents: dict[str, list[StoredTurn]] = Field(default_factory=dict)
     """Turns for an agent that has a script of its own, by role or name."""
-    reviewer: Literal["approves", "rejects"] | list[Answer] | ApprovesIf = unset()
+    conversations: dict[str, list[StoredTurn]] = Field(default_factory=dict)
+    """Turns for the conversations that hold this text, where several go on at once."""
+    quorum: Occurrence = unset()
+    """How many approvals of one request suffice."""
+    reviewer: Literal["approves", "rejects"] | list[Answer | Typed] | ApprovesIf = unset()
     """A standing answer, or a list of exactly the answers to give."""
     answer_queue: bool = False
     """After each call of the app, the reviewer answers what waits in Core's queue and in Sakshi's."""
