@@ -44,13 +44,6 @@ def measure_overhead():
         )
 
 
-def measure_sweep():
-    for name, module in SHOPS.items():
-        faults = len(with_shop(module, Harness.sweep).runs)
-        (taken,) = medians(partial(with_shop, module, Harness.sweep), rounds=3)
-        yield f"A sweep of the shop, {faults} faults, {name}", f"{ms(taken)}: {ms(taken / (faults + 2))} a run"
-
-
 def measure_bridges():
     scenario = load(ROOT / "scenarios/paths/approval.loopgrid.yaml")
 
