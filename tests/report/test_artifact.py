@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from base64 import b64decode
+from dataclasses import dataclass
 from html import unescape
 from io import BytesIO
 from pathlib import Path
@@ -142,6 +143,18 @@ def test_secrets_are_masked(harness, monkeypatch):
     assert "PAID refund(A1, 25, {'password': '***'" in words(made["html"])
     assert "withheld: holds a secret" in made["html"]
     assert made["bundles"] == {}
+
+
+def test_an_exception_that_is_a_dataclass_is_not_rebuilt(harness):
+    @dataclass(init=False)
+    class FilteredError(Exception):
+        code: str = "hate"
+
+    def app():
+        raise FilteredError
+
+    harness.run(app)
+    assert "app raises FilteredError" in entry(harness.outcome, None)["html"]
 
 
 def test_each_of_several_runs_has_its_own_timeline(harness):

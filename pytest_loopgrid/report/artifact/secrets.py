@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any
 
 from pytest_loopgrid import isolation
-from pytest_loopgrid.report.panel import Text
+from pytest_loopgrid.report.panel import Note, Panel, Table, Text
+from pytest_loopgrid.report.story import Row
 from pytest_loopgrid.timeline import Effect, ModelTurn, Observed, Record, Review, Write
 from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.quoting import ELLIPSIS
@@ -40,7 +41,7 @@ class Secrets:
             return Text(self.hidden(view.words), view.tone, view.link)
         if isinstance(view, list | tuple):
             return [self.hidden(part) for part in view]
-        if is_dataclass(view) and not isinstance(view, type):
+        if isinstance(view, Panel | Note | Table | Row):
             return replace(view, **{field.name: self.hidden(getattr(view, field.name)) for field in fields(view)})
         return view
 
