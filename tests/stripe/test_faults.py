@@ -119,7 +119,13 @@ def test_each_run_of_a_sweep_has_its_own_account():
 def test_a_redelivery_brings_the_webhooks_again():
     seen = []
     sweep(lambda provider: (refund(), seen.append(len(events(provider)))), redeliver=True)
-    assert seen.count(0) < seen.count(2) / 4  # only a delivery that runs beside another may find them taken
+    assert {*seen} == {2, 4}
+
+
+def test_events_that_one_run_took_do_not_come_in_the_next(harness, provider):
+    harness.run(lambda: (refund(), provider.webhooks()))
+    assert len(harness.run(lambda: (refund("T2"), provider.webhooks())).result[1]) == 2
+    assert not provider.webhooks()
 
 
 def new_key_after_a_500(provider):

@@ -12,7 +12,7 @@ from pytest_loopgrid.standins.stripe import currencies, endpoints, objects
 from pytest_loopgrid.standins.stripe.account import Account, Event
 from pytest_loopgrid.standins.stripe.endpoints import Endpoint
 from pytest_loopgrid.standins.stripe.messages import ApiError, Form, Json, NotSupported, response
-from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus, Raised, Redelivered, RunStarted
+from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus, Raised
 from pytest_loopgrid.timeline.calls import as_number, tool_key
 from pytest_loopgrid.timeline.reversals import Reversal
 
@@ -62,14 +62,12 @@ class State:
     keys: dict[tuple[str, str], _Kept] = field(default_factory=dict)
     doomed: Counter[str] = field(default_factory=Counter)
     """By key, how many retries on the socket will get no reply."""
-    delivered: int = 0
-    """How many of the account's events have gone out as webhooks."""
-    delivered_before_run: int = 0
-    delivered_at: int = 0
-    """The timeline's length when they last went out."""
+    delivered: dict[tuple[int, int], int] = field(default_factory=dict)
+    """How many of the account's events have gone out as webhooks, by run and delivery."""
 
     def copy(self) -> "State":
-        return replace(self, account=self.account.copy(), keys=self.keys.copy(), doomed=self.doomed.copy())
+        account, keys, doomed = self.account.copy(), self.keys.copy(), self.doomed.copy()
+        return replace(self, account=account, keys=keys, doomed=doomed, delivered=self.delivered.copy())
 
 
 class Gateway:
@@ -95,17 +93,13 @@ class Gateway:
             return self._response(answer)
 
     def take_events(self) -> list[Event]:
-        """The undelivered events. When a run's request is delivered again, so are its events: it may have died."""
+        """The undelivered events. Each delivery of a run gets them for itself, as an earlier one may have died."""
         with self.lock:
             self._settle()
-            state, records = self.state, self._timeline.records
-            for record in records[state.delivered_at :]:
-                if isinstance(record, RunStarted):
-                    state.delivered_before_run = state.delivered
-                elif isinstance(record, Redelivered):
-                    state.delivered = state.delivered_before_run
-            events = state.account.events[state.delivered :]
-            state.delivered, state.delivered_at = len(state.account.events), len(records)
+            state, run = self.state, max(self._timeline.log.runs, default=-1)
+            earlier = max((count for (start, _), count in state.delivered.items() if start != run), default=0)
+            events = state.account.events[state.delivered.get(taker := (run, self._injector.delivery), earlier) :]
+            state.delivered[taker] = len(state.account.events)
             return events
 
     def _settle(self) -> None:

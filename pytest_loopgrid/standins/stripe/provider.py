@@ -18,6 +18,7 @@ from pytest_loopgrid.standins.stripe.gateway import STATUSES, WIRE_FAULTS, Gatew
 from pytest_loopgrid.standins.stripe.webhooks import Webhook, signed
 from pytest_loopgrid.timeline import Binding, Effect
 from pytest_loopgrid.timeline.calls import as_number, show, tool_key
+from pytest_loopgrid.timeline.effects import Ordered
 
 API_HOST = "api.stripe.com"
 
@@ -30,7 +31,7 @@ class Stripe(StandIn):
     """One account, which `sandbox.stripe()` opens. Until then, the SDK's requests to Stripe are refused."""
 
     def __init__(self, context: Context) -> None:
-        self._injector, self._undo = context.injector, context.undo
+        self._timeline, self._injector, self._undo = context.timeline, context.injector, context.undo
         self._gateway, self._process = Gateway(context), os.getpid()
 
     def open(self, binding: Binding, allowed: Callable[[Effect], bool | None]) -> None:
@@ -71,6 +72,8 @@ class Stripe(StandIn):
             notes = {key: str(value) for key, value in ({"order": order} if metadata is None else metadata).items()}
             payment = Payment(id, intent, charge, order, int(amount), currency, status, notes, int(time.time()))
             account.add(payment)
+        if isinstance(order, str):
+            self._timeline.add(Ordered(order, payment.total))
         return payment
 
     @property
@@ -94,7 +97,7 @@ class Stripe(StandIn):
 
     def fail(self, mode: str = "before", occurrence: int = 1) -> None:
         """Make a coming request for a refund go wrong."""
-        check_choice("a fault of Stripe's", mode, (*WIRE_FAULTS, *STATUSES))
+        check_choice("a fault of Stripe's", mode, (*WIRE_FAULTS, "slow", *STATUSES))
         binding = self._gateway.state.binding
         assert binding
         described = f"the {mode!r} fault armed on Stripe"
