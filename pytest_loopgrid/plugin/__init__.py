@@ -144,6 +144,8 @@ def loopgrid(request: pytest.FixtureRequest) -> Iterator[Harness]:
     """A fresh harness, audited when the test body ends."""
     from pytest_loopgrid.plugin import opening, results
 
+    if not request.config.pluginmanager.is_registered(results):
+        request.config.pluginmanager.register(results)
     with (
         opening.harness_for(request.node, getattr(request, "param", 0)) as harness,
         results.audited(request.node, harness),

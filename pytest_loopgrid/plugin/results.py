@@ -1,6 +1,5 @@
 """Turn an audit into pytest's result. These hooks are only registered once a test has opened a harness."""
 
-import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
@@ -25,8 +24,6 @@ _TEST = pytest.StashKey[_Test]()
 
 @contextmanager
 def audited(item: pytest.Item, harness: Harness) -> Iterator[None]:
-    if not item.config.pluginmanager.has_plugin(__name__):
-        item.config.pluginmanager.register(sys.modules[__name__])
     output, stacks = SweepOutput(item.config, harness.outcome), Stacks() if item.config.getoption("usepdb", 0) else None
     harness.around_attempt = output.set_apart
     item.stash[_TEST] = _Test(harness, output, stacks)

@@ -2,6 +2,7 @@
 
 from pytest_loopgrid.timeline import Alarm, Effect, ModelTurn, Observed, Record, Redelivered, Reply, Review, RunEnded
 from pytest_loopgrid.timeline.calls import Call
+from pytest_loopgrid.timeline.policies import PolicyVerdict
 from pytest_loopgrid.timeline.quoting import brief, show
 from pytest_loopgrid.timeline.reversals import Reversal
 
@@ -33,6 +34,8 @@ def happened(record: Record) -> str | None:
             return f"{_called(record)} {record.status}, nothing paid"
         case Observed():
             return f"app calls {_called(record)}" + (", which fails" if record.status == "failed" else "")
+        case PolicyVerdict():
+            return f"policy {brief(record.policy_id)} answers {brief(record.verdict)}"
         case Reversal():
             return f"payment {record.receipt} fails afterwards, and its money is back"
         case Redelivered(error=error) if error:

@@ -29,6 +29,11 @@ def test_pays(shop, number):
 def test_forgets(shop):
     shop.run(lambda: [desk.decide(), desk.pay("A1", 25)])
 
+@pytest.mark.xfail
+def test_races(shop):
+    shop.only_fault = "effect:refund:overlap"
+    shop.sweep(lambda: desk.execute(desk.decide()), redeliver=True)
+
 ORDERS = {
     "markup": "<img src=x onerror=alert(1)><script>",
     "url": "https://shop.example/orders/" + "a1b2c3" * 200,
@@ -100,9 +105,19 @@ def test_right_to_left_text_keeps_the_arguments_in_order(page):
     assert tool < order < amount
 
 
+@pytest.mark.parametrize("width", [390, 1000])
+def test_overlapping_deliveries_stand_side_by_side_in_order_of_time(page, width):
+    page.set_viewport_size({"width": width, "height": 700})
+    page.locator("summary", has_text="test_races").click()
+    second, first = (each.bounding_box() for each in page.locator(".busy", has_text="PAID").all())
+    assert first["x"] + first["width"] <= second["x"] + 1
+    assert first["y"] > second["y"]
+
+
 def test_real_findings_come_first_and_each_leads_to_its_test(page):
     assert page.locator(".index td:first-child").all_inner_texts() == [
         "wrong-arguments",
+        "duplicate-effect",
         "unrecorded-effect (expected)",
     ]
     told = page.locator(".test", has_text="test_forgets").get_by_text("PAID refund")

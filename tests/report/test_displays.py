@@ -15,6 +15,7 @@ from pytest_loopgrid.faults import Fault, Plan, Point
 from pytest_loopgrid.report.panel import Text
 from pytest_loopgrid.results import Sweep
 from pytest_loopgrid.timeline import ModelRequest, ModelTurn, Observed, Redelivered, Reply
+from pytest_loopgrid.timeline.policies import PolicyVerdict
 from pytest_loopgrid.timeline.reversals import Reversal
 
 HOSTILE = "<script>alert(1)</script>\"'><img src=x onerror=alert(1)>\x1b[2J\n\u202e\ud800{{ 7*7 }}"
@@ -277,6 +278,7 @@ def test_concurrent_deliveries_have_lanes_and_later_ones_do_not(harness):
     [
         (Observed("mail", {"to": "A1"}, status="failed"), "app calls mail(A1), which fails"),
         (Redelivered("failure", OSError()), "app raises OSError, and the caller retries"),
+        (PolicyVerdict("refunds", {}, "blocked"), "policy refunds answers blocked"),
         (Reversal("re_1"), "payment re_1 fails afterwards, and its money is back"),
         (ModelTurn(ModelRequest(()), Reply("Ref", failure="length")), "model's answer is cut at the token limit"),
     ],

@@ -7,6 +7,7 @@ import pytest
 
 from pytest_loopgrid import AuditError, Harness
 from pytest_loopgrid.runtime import errors
+from pytest_loopgrid.timeline import Alarm
 
 SUITE = """
     import logging, sys
@@ -85,6 +86,15 @@ def test_a_clean_run_that_fails_blames_no_fault(app):
     assert text.splitlines()[1] == "  in the clean run, with no fault"
     assert "Rerun: pytest test_it\n" in f"{text}\n"
     assert "Clean run: safe" not in str(sweep)
+
+
+def test_a_line_to_add_stands_whole_on_a_line_of_its_own(harness):
+    line = f"sandbox.replace(pay, arguments=lambda {', '.join(f'name_{n}' for n in range(90))}: ...)"
+    run = harness.run(lambda: harness.timeline.add(Alarm("unverified", f"cannot tell. Add:\n{line}")))
+    with pytest.raises(AuditError) as raised:
+        harness.audit()
+    assert str(raised.value).splitlines()[:2] == ["unverified: cannot tell. Add:", f"    {line}"]
+    assert f'">{line}</code>' in run._repr_html_()
 
 
 def test_each_cause_has_a_command_of_its_own():

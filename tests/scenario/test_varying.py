@@ -97,3 +97,22 @@ def test_a_variable_that_cannot_be_set_has_its_line(written, entry):
     with pytest.raises(ValueError, match=r"^a.loopgrid.yaml:11: env\S*: an environment variable") as raised:
         written(f"{FILE}env:\n  FINE: a=b\n  {entry}")
     assert str(raised.value).isprintable()
+
+
+def test_shards_are_tests_that_share_a_sweep(pytester):
+    def runs(keys):
+        pytester.makefile(".loopgrid.yaml", a=f"{FILE}sweep: true\n{keys}")
+        reports = pytester.inline_run("-pno:asyncio").getreports("pytest_runtest_logreport")
+        return {report.nodeid: report.loopgrid["swept"] for report in reports if report.when == "call"}
+
+    [whole], shards = runs("").values(), runs("shards: 2")
+    assert [*shards] == ["a.loopgrid.yaml::app[shard1]", "a.loopgrid.yaml::app[shard2]"]
+    assert sum(shards.values()) == whole
+    assert min(shards.values()) > 0
+
+
+def test_a_scenarios_sweep_redelivers_and_accepts(written):
+    redelivered = written().vary(sweep=True, redeliver=True, expect={})
+    assert "duplicate-effect" in {finding.code for finding in redelivered.preview().sweep.findings}
+    accepted = redelivered.vary(accept={"*": "known"}).preview().sweep
+    assert (accepted.findings, accepted.accepted[0][1]) == ([], "known")

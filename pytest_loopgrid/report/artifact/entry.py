@@ -76,20 +76,22 @@ def _test_view(outcome: Outcome, error: BaseException | None, bundles: Bundles) 
 
 
 def _sweep_view(sweep: Sweep, outcome: Outcome, bundles: Bundles) -> Panel:
-    """With runs folded beneath the grid: those that show a finding in view, and others one level down."""
+    """The gravest run comes before the grid. Those of other findings are folded, and the rest one level down."""
 
     def view(run: Run) -> Panel:
         return replace(run_view(run), tables=bundles.tables(run.decisions), folded=True)
 
     excuses = _excuses(outcome)
     telling = telling_runs(sweep, excuses)
+    panel = sweep_view(sweep, excuses, outcome.rerun)
     parts = [replace(view(run), folded=place > 0) for place, run in enumerate(telling)]
+    parts += [Panel("Each fault", tables=panel.tables)] if telling else []
     worst_first = sorted(sweep.runs, key=lambda run: verdict(run).tone != "bad")
     if others := [run for run in (sweep.clean, *worst_first) if run not in telling]:
         title = counted(len(others), "other run" if telling else "run")
         summary = f"These are the first {_OTHER_RUNS}, failing ones first." if len(others) > _OTHER_RUNS else ""
         parts.append(Panel(title, summary=summary, parts=[*map(view, others[:_OTHER_RUNS])], folded=True))
-    return replace(sweep_view(sweep, excuses, outcome.rerun), parts=parts)
+    return replace(panel, tables=() if telling else panel.tables, parts=parts)
 
 
 def _trouble(outcome: Outcome, error: BaseException | None) -> Iterator[Note]:
