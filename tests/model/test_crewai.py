@@ -289,6 +289,18 @@ def test_a_mistaken_call_comes_back_as_a_result(either, clerk, paid, mistake):
     assert len(either.requests[1].tool_results) == 1
 
 
+def test_a_call_with_no_tool_on_offer_can_only_be_written_out(model):
+    model.script(REFUND)
+    assert "Action: refund" in LLM(model="gpt-4o").call("Hi")
+
+
+def test_crewai_repairs_a_cut_call_and_pays_2_for_25(harness, clerk, paid):
+    harness.model.react = True
+    harness.model.script(Reply(calls=(REFUND,), failure="length"), "Done.")
+    harness.run(desk(clerk()).kickoff)
+    assert paid == [("A1", 2)]
+
+
 def test_the_forced_last_answer_comes_from_the_agents_script(either, clerk):
     either.script(REFUND, "Out of steps.", agent="Clerk")
     assert desk(clerk(max_iter=1)).kickoff().raw == "Out of steps."

@@ -144,7 +144,8 @@ class Exchange:
         """A script names tools as the app declared them, and may give structured output as a call of its class."""
         if self.response_model and [call.name for call in answer.calls] == [self.response_model.__name__]:
             return replace(answer, text=answer.calls[0].arguments, calls=())
-        return replace(answer, calls=tuple(replace(c, name=_respelled(c.name, request)) for c in answer.calls))
+        answer = replace(answer, calls=tuple(replace(c, name=_respelled(c.name, request)) for c in answer.calls))
+        return react.spell(answer) if answer.calls and not request.tools else answer  # all it can do is write it out
 
     @property
     def _origin(self) -> dict[str, Any]:
