@@ -1,30 +1,57 @@
 """What an app calls, on either framework."""
 
+import asyncio
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial
+from contextvars import ContextVar, copy_context
+from copy import copy
+from functools import partial, wraps
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 from loopgrid import LoopGrid
 
 from pytest_loopgrid.bridges import checked
-from pytest_loopgrid.bridges.decision import Decision, Settings
-from pytest_loopgrid.bridges.errors import BridgeError, denied, not_recorded
+from pytest_loopgrid.bridges.connection import CoreConnection, CoreFailure
+from pytest_loopgrid.bridges.context import DecisionContext
+from pytest_loopgrid.bridges.errors import BridgeError, not_recorded
+from pytest_loopgrid.bridges.evidence import BridgeSettings
+from pytest_loopgrid.bridges.forks import renew_in_each_process
+from pytest_loopgrid.bridges.gate import DecisionGate
 from pytest_loopgrid.bridges.mandate import Mandate
-from pytest_loopgrid.bridges.outbox import Failure, Write, fresh_key, in_turn, retried
+from pytest_loopgrid.bridges.outbox import PendingEvent, fresh_key
 from pytest_loopgrid.bridges.payloads import digest, plain
 from pytest_loopgrid.bridges.record import BLOCKING, TERMS, opens_the_same, resumable_mandate
-from pytest_loopgrid.bridges.scope import Scope, setting
+from pytest_loopgrid.bridges.scope import DecisionScope
+from pytest_loopgrid.bridges.wrapping import setting
 from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.money import Unit
 
 MAX_DECISIONS = 10_000
 """How many decisions a bridge remembers. An older one runs only after `reauthorize`."""
 
 _SUCCESSES = ("succeeded", "success", "successful", "completed", "paid", "ok")
-_latest: ContextVar[Decision | None] = ContextVar("loopgrid_latest_decision", default=None)
+_latest: ContextVar[DecisionGate | None] = ContextVar("loopgrid_latest_decision", default=None)
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def async_form(
+    method: Callable[Concatenate[Any, Arguments], Result],
+) -> Callable[Concatenate[Any, Arguments], Coroutine[Any, Any, Result]]:
+    """The same call on a worker thread, since the SDK blocks."""
+
+    @wraps(method)
+    async def call(bridge: Any, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        context = copy_context()
+        blocking = partial(getattr(bridge, method.__name__), *args, **kwargs)
+        result: Result = await asyncio.to_thread(lambda: context.run(blocking))
+        _latest.set(context.get(_latest))
+        return result
+
+    return call
 
 
 class Bridge:
@@ -32,7 +59,7 @@ class Bridge:
 
     _framework: ClassVar[str]
     _default_agent_id: ClassVar[str]
-    _scopes: ClassVar[ContextVar[Scope | None]]
+    _scopes: ClassVar[ContextVar[DecisionScope | None]]
     """The innermost scope of any bridge for this framework."""
 
     def __init__(
@@ -46,15 +73,23 @@ class Bridge:
         read_only_tools: Collection[str] = (),
         require_scope: bool = True,
         capture_content: bool = False,
+        timeout: float | None = None,
     ) -> None:
         self.workspace_id = checked.text("workspace_id", workspace_id)
-        self.agent_id = checked.text("agent_id", self._default_agent_id if agent_id is None else agent_id)
+        self.agent_id = checked.actor("agent_id", self._default_agent_id if agent_id is None else agent_id)
         self.client = LoopGrid(base_url, api_key, workspace_id) if client is None else client
+        if timeout is not None:
+            self.client = copy(self.client)  # the app may use its own for other things
+            self.client.timeout = checked.seconds("timeout", timeout)
         self.read_only_tools = frozenset(map(tool_key, checked.names("read_only_tools", read_only_tools)))
         self.require_scope = require_scope
         self.capture_content = capture_content
-        self._settings = Settings(self.client, self._framework, self.agent_id, capture_content)
-        self._decisions: dict[str, Decision] = {}
+        self._core = CoreConnection(self.client)
+        self._settings = BridgeSettings(self._core, self._framework, self.agent_id, capture_content)
+        self._gates: dict[str, DecisionGate] = {}
+        renew_in_each_process(self)
+
+    def renew(self) -> None:
         self._lock = threading.Lock()
 
     def start_decision(
@@ -68,46 +103,64 @@ class Bridge:
         proposed_action: Mapping[str, Any],
         policy: Mapping[str, Any] | None = None,
         metadata: Mapping[str, Any] | None = None,
-        privacy_mode: str = "redacted",
+        privacy_mode: str | None = None,
         idempotency_key: str | None = None,
         max_tool_calls: int = 1,
         free_arguments: Collection[str] = (),
+        amount_argument: str | None = None,
+        amount_unit: Unit = "dollars",
     ) -> dict[str, Any]:
         """Open a decision that allows `proposed_action` and nothing else. The answer holds its `decision_id`."""
         fields: dict[str, Any] = {
-            "decision_type": checked.text("decision_type", decision_type),
+            "decision_type": checked.text("decision_type", decision_type, 120),
             "agent": checked.filled("agent", agent),
             "authority": checked.filled("authority", authority),
             "model": checked.filled("model", model),
             "context": checked.filled("context", context),
             "proposed_action": checked.filled("proposed_action", proposed_action),
         }
-        checked.text("agent.id", fields["agent"].get("id"))  # any other type breaks Core's chain for good
+        checked.actor("agent.id", fields["agent"].get("id"))  # any other type breaks Core's chain for good
         checked.text("model.name", fields["model"].get("name"))
         policy = None if policy is None else checked.policy(policy)
         limit_usd, free = fields["authority"].get("limit_usd"), checked.names("free_arguments", free_arguments)
-        mandate = Mandate(plain(proposed_action), limit_usd, max_tool_calls, free)
-        fields["metadata"] = {**plain(metadata or {}), "framework": self._framework, TERMS: mandate.terms}
+        money = None if amount_argument is None else checked.text("amount_argument", amount_argument)
+        mandate = Mandate(plain(proposed_action), limit_usd, max_tool_calls, free, money, amount_unit)
+        described = checked.filled("metadata", metadata) if metadata else {}
+        fields["metadata"] = {**described, "framework": self._framework, TERMS: mandate.terms}
+        key = fresh_key() if idempotency_key is None else checked.text("idempotency_key", idempotency_key, 160)
         self._expect(mandate)
 
-        key = fresh_key() if idempotency_key is None else checked.text("idempotency_key", idempotency_key)
-        create = partial(self.client.record_decision, **fields, privacy_mode=privacy_mode, idempotency_key=key)
-        opened = retried(partial(in_turn, self.client, create))
-        if isinstance(opened, Failure):
-            raise self._flavored(not_recorded(f"decision_created could not be written ({opened.cause})"))
-
-        decision_id = opened["decision_id"]
+        opened = self._create(fields, privacy_mode, key)
+        # On PostgreSQL the loser of a race on one key gets the winner's event, unmarked, with an id that is nobody's.
+        decision_id = opened["event"]["decision_id"]
+        if decision_id != opened["decision_id"]:
+            opened = {**opened, "decision_id": decision_id, "idempotent_replay": True}
         if idempotency_key is None or not opened.get("idempotent_replay"):
-            decision = self._decision(decision_id, anew=True)
-            decision.mandate, decision.holder = mandate, opened["event"]["event_id"]
+            gate = self._gate(decision_id, anew=True)
+            gate.holder, gate.mandate = opened["event"]["event_id"], mandate
         elif opens_the_same(opened["event"], fields):
-            decision = self._decision(decision_id)
-            self._take_over(decision, mandate)
+            gate = self._gate(decision_id)
+            with self._reporting():
+                gate.take_up(mandate)
         else:
             raise ValueError("idempotency_key already belongs to a decision on another action")
-        _latest.set(decision)
+        _latest.set(gate)
         if policy is not None:
             self.record_policy(decision_id, policy)
+        return opened
+
+    def _create(self, fields: dict[str, Any], privacy_mode: str | None, key: str) -> dict[str, Any]:
+        if privacy_mode is None:
+            workspace = self._core.workspace()
+            if isinstance(workspace, CoreFailure):
+                raise self._flavored(
+                    not_recorded(f"the workspace's privacy mode could not be read ({workspace.cause})")
+                )
+            privacy_mode = "proof_only" if workspace.get("privacy_mode") == "proof_only" else "redacted"
+        create = partial(self.client.record_decision, **fields, privacy_mode=privacy_mode, idempotency_key=key)
+        opened = self._core.append(create)
+        if isinstance(opened, CoreFailure):
+            raise self._flavored(not_recorded(f"decision_created could not be written ({opened.cause})"))
         return opened
 
     def reauthorize(self, decision_id: str, *, proposed_action: Mapping[str, Any] | None = None) -> None:
@@ -115,60 +168,40 @@ class Bridge:
 
         If the record redacts part of the action, pass the original: it is checked against a signed hash.
         """
-        decision = self._decision(decision_id)
-        record = retried(partial(self.client.get_decision, decision_id))
+        gate = self._gate(decision_id)
         with self._reporting():
-            if isinstance(record, Failure):
-                raise denied("unreadable_record", f"the record could not be read ({record.cause})", decision_id)
+            record = gate.read_record()
             mandate = resumable_mandate(decision_id, record, proposed_action)
-        self._expect(mandate)
-        decision.learn(record)
-        self._take_over(decision, mandate)
+            self._expect(mandate)
+            gate.learn(record)
+            gate.take_up(mandate)
 
-    def _take_over(self, decision: Decision, mandate: Mandate) -> None:
-        """Sign that this process now holds the decision too, which tells its requests from those of the others."""
-        if decision.mandate is None:
-            note = Write("telemetry_ingested", {"note": "reauthorized"}, "integration", self.agent_id)
-            decision.holder = self._write(decision, note)["event_id"]
-            decision.mandate = mandate
-
-    @contextmanager
-    def decision_context(self, decision_id: str) -> Iterator[Self]:
-        """Gate and record every tool and model call within the block.
+    def decision_context(self, decision_id: str) -> DecisionContext[Self]:
+        """Gate and record every tool and model call within a `with` or `async with` block.
 
         Leaving it raises if evidence is missing, or if a call was denied and the action never ran.
         """
-        decision = self._decision(decision_id)
-        scope = Scope(decision, self.read_only_tools, outer=self._scopes.get())
-        _latest.set(decision)
-        try:
-            with setting(self._scopes, scope), self._observing(scope):
-                yield self
-        except BaseException as error:
-            scope.abandoned = True
-            if decision.ran and not isinstance(error, BridgeError):
-                decision.crashed(error)
-            missing = decision.flush()
-            decision.unmet()
-            # The app must learn that the action ran, or it may take the error as a reason to start again.
-            if missing and decision.ran and isinstance(error, Exception) and not isinstance(error, type(missing)):
-                raise self._flavored(missing) from error
-            raise
-        if problem := decision.flush() or decision.unmet():
-            raise self._flavored(problem)
+        return DecisionContext(self, partial(self._scoped, decision_id), self._flavored)
+
+    @contextmanager
+    def _scoped(self, decision_id: str) -> Iterator[DecisionScope]:
+        scope = DecisionScope(self._gate(decision_id), self.read_only_tools, outer=self._scopes.get())
+        _latest.set(scope.gate)
+        with setting(self._scopes, scope), self._observing(scope):
+            yield scope
 
     @property
     def current_decision_id(self) -> str | None:
         scope = self._own_scope()
-        return scope.decision.id if scope else None
+        return scope.gate.id if scope else None
 
     def record_policy(self, decision_id: str, policy: Mapping[str, Any]) -> dict[str, Any]:
         """Record the verdict of the app's policy. It counts once it is signed."""
-        policy, decision = checked.policy(policy), self._decision(decision_id)
+        policy, gate = checked.policy(policy), self._gate(decision_id)
         actor = str(policy.get("policy_id") or "policy")
-        signed = partial(setattr, decision, "verdict", policy["decision"])
-        decision.blocked |= policy["decision"] in BLOCKING  # a refusal holds even if it cannot be signed
-        return self._write(decision, Write("policy_evaluated", policy, "policy", actor, digest(policy), signed))
+        signed = partial(setattr, gate, "verdict", policy["decision"])
+        gate.blocked |= policy["decision"] in BLOCKING  # a refusal holds even if it cannot be signed
+        return self._write(gate, PendingEvent("policy_evaluated", policy, "policy", actor, digest(policy), signed))
 
     def record_human_review(
         self, decision_id: str, *, reviewer: str, approved: bool, reason: str = ""
@@ -176,28 +209,27 @@ class Bridge:
         """Record the answer of a reviewer whom the app has authenticated."""
         if not isinstance(approved, bool):
             raise ValueError(f"approved must be True or False, not a {type(approved).__name__}")
-        decision = self._decision(decision_id)
-        review = plain({"approved": approved, "reviewer": checked.text("reviewer", reviewer), "reason": reason})
-        write = Write("human_rejected", review, "human", review["reviewer"], digest(review["reviewer"]))
+        gate = self._gate(decision_id)
+        review = plain({"approved": approved, "reviewer": checked.actor("reviewer", reviewer), "reason": reason})
+        event = PendingEvent("human_rejected", review, "human", review["reviewer"], digest(review["reviewer"]))
         if approved:
-            write.event_type, write.on_signed = "human_approved", partial(setattr, decision, "approved", True)
+            event.event_type, event.on_signed = "human_approved", partial(setattr, gate, "approved", True)
         else:
-            decision.rejected = True  # a refusal holds even if it cannot be signed
-        return self._write(decision, write)
+            gate.rejected = True  # a refusal holds even if it cannot be signed
+        return self._write(gate, event)
 
     def record_outcome(
         self, decision_id: str, outcome: Mapping[str, Any], *, observer: str = "application"
     ) -> dict[str, Any]:
         """Record what the downstream system reports. Recording the same outcome again adds nothing."""
-        outcome, decision = checked.filled("outcome", outcome), self._decision(decision_id)
-        if str(outcome.get("status")).lower() in _SUCCESSES and decision.refused_and_never_ran():
-            why = "the action was refused and never ran, so it cannot have succeeded"
-            raise self._flavored(denied("false_outcome", why, decision_id))
-        write = Write(
-            "outcome_observed", outcome, "system", checked.text("observer", observer), digest([observer, outcome])
-        )
+        outcome, gate = checked.filled("outcome", outcome), self._gate(decision_id)
+        observer = checked.actor("observer", observer)
+        if str(outcome.get("status")).lower() in _SUCCESSES:
+            with self._reporting():
+                gate.check_success()
+        event = PendingEvent("outcome_observed", outcome, "system", observer, digest([observer, outcome]))
         # For a decision from another process, the outcome is the only sign of whether the action ran.
-        return self._write(decision, write, ran=decision.mandate is None)
+        return self._write(gate, event, ran=gate.mandate is None)
 
     def get_decision(self, decision_id: str) -> dict[str, Any]:
         self._flush(decision_id)
@@ -211,48 +243,58 @@ class Bridge:
 
     def flush(self) -> None:
         """Try to deliver all evidence that waits, also what failed before. `assert_healthy` tells the result."""
-        for decision in list(self._decisions.values()):
-            if not decision.delivered:
-                decision.flush()
+        for gate in list(self._gates.values()):
+            if not gate.evidence.delivered:
+                gate.flush()
 
     def assert_healthy(self, decision_id: str | None = None) -> None:
         """Raise if Core lacks evidence of a decision: by default the latest in this thread or task, or else any."""
-        for decision in self._meant(decision_id):
-            if missing := decision.flush():
+        for gate in self._meant(decision_id):
+            if missing := gate.flush():
                 raise self._flavored(missing)
 
-    def _meant(self, decision_id: str | None) -> list[Decision]:
+    astart_decision = async_form(start_decision)
+    areauthorize = async_form(reauthorize)
+    arecord_policy = async_form(record_policy)
+    arecord_human_review = async_form(record_human_review)
+    arecord_outcome = async_form(record_outcome)
+    aget_decision = async_form(get_decision)
+    aexport_evidence = async_form(export_evidence)
+    aflush = async_form(flush)
+    aassert_healthy = async_form(assert_healthy)
+
+    def _meant(self, decision_id: str | None) -> list[DecisionGate]:
         if decision_id := decision_id or self.current_decision_id:
-            return [self._decision(decision_id)]
+            return [self._gate(decision_id)]
         latest = _latest.get()
-        return [latest] if latest and self._owns(latest) else list(self._decisions.values())
+        return [latest] if latest and self._owns(latest) else list(self._gates.values())
 
     def _flush(self, decision_id: str) -> None:
-        if decision := self._decisions.get(checked.decision_id(decision_id)):
-            decision.flush()
+        if gate := self._gates.get(checked.decision_id(decision_id)):
+            gate.flush()
 
-    def _write(self, decision: Decision, write: Write, *, ran: bool = False) -> dict[str, Any]:
+    def _write(self, gate: DecisionGate, event: PendingEvent, *, ran: bool = False) -> dict[str, Any]:
         with self._reporting():
-            return decision.write(write, ran=ran)
+            return gate.write(event, ran=ran)
 
-    def _decision(self, decision_id: str, *, anew: bool = False) -> Decision:
+    def _gate(self, decision_id: str, *, anew: bool = False) -> DecisionGate:
         checked.decision_id(decision_id)
         with self._lock:
-            decision = self._decisions.pop(decision_id, None)
-            if anew or decision is None:
-                decision = Decision(decision_id, self._settings)
-            self._decisions[decision_id] = decision
-            for stale in list(islice(self._decisions.values(), max(0, len(self._decisions) - MAX_DECISIONS))):
-                if stale.delivered or not stale.ran:  # evidence of an action is kept until Core has it
-                    del self._decisions[stale.id]
-        return decision
+            gate = self._gates.pop(decision_id, None)
+            if anew or gate is None:
+                gate = DecisionGate(decision_id, self._settings)
+            self._gates[decision_id] = gate
+            for stale in list(islice(self._gates.values(), max(0, len(self._gates) - MAX_DECISIONS))):
+                if stale.evidence.delivered or not stale.ran:  # evidence of an action is kept until Core has it
+                    del self._gates[stale.id]
+        return gate
 
-    def _owns(self, decision: Decision) -> bool:
-        return decision.settings is self._settings
+    def _owns(self, gate: DecisionGate) -> bool:
+        return gate.settings is self._settings
 
-    def _own_scope(self) -> Scope | None:
+    def _own_scope(self) -> DecisionScope | None:
         scope = self._scopes.get()
-        while scope and not self._owns(scope.decision):
+        while scope and not self._owns(scope.gate):
             scope = scope.outer
         return scope
 
@@ -271,6 +313,6 @@ class Bridge:
         """Called before a decision on this mandate is opened."""
 
     @contextmanager
-    def _observing(self, scope: Scope) -> Iterator[None]:
+    def _observing(self, scope: DecisionScope) -> Iterator[None]:
         """Entered with each decision context."""
         yield

@@ -1,9 +1,11 @@
 """What an app passes to a bridge, checked before anything is signed."""
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from pytest_loopgrid.bridges.mandate import MAX_ACTOR_ID
 from pytest_loopgrid.bridges.payloads import plain
 from pytest_loopgrid.bridges.record import BLOCKING
 
@@ -16,9 +18,22 @@ def names(label: str, given: Collection[str]) -> list[str]:
     return list(given)
 
 
-def text(label: str, value: object) -> str:
+def text(label: str, value: object, longest: float = math.inf) -> str:
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f"{label} must be text, and not empty")
+    if len(value) > longest or "\0" in value or plain(value) != value:
+        limit = f"at most {longest} characters, and " if len(value) > longest else ""
+        raise ValueError(f"{label} must have {limit}only characters that a database can store")
+    return value
+
+
+def actor(label: str, value: object) -> str:
+    return text(label, value, MAX_ACTOR_ID)
+
+
+def seconds(label: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise ValueError(f"{label} must be a number of seconds, above 0")
     return value
 
 
@@ -35,6 +50,7 @@ def policy(given: Mapping[str, Any]) -> dict[str, Any]:
         raise ValueError(f"policy.decision must be one of {', '.join(_VERDICTS)}")
     if not (copy.get("policy_id") or copy.get("version")):
         raise ValueError("policy needs a policy_id or a version")
+    actor("policy.policy_id", str(copy.get("policy_id") or "policy"))
     return copy
 
 

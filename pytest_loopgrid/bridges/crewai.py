@@ -1,27 +1,21 @@
 """The CrewAI bridge."""
 
-import inspect
 import logging
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import partial, wraps
-from typing import Any, NoReturn
+from functools import partial
+from typing import NoReturn
 from weakref import WeakKeyDictionary
 
 from crewai.events import LLMCallCompletedEvent, ToolUsageStartedEvent
 from crewai.events.stream_context import add_stream_sink, reset_stream_sinks
-from crewai.tools.base_tool import BaseTool, Tool
-from crewai.tools.structured_tool import CrewStructuredTool
-from crewai.tools.tool_failure import ToolFailure
 
-from pytest_loopgrid.bridges import checked
-from pytest_loopgrid.bridges.bridge import Bridge
+from pytest_loopgrid.bridges import checked, crewai_tools
+from pytest_loopgrid.bridges.bridge import Bridge, async_form
 from pytest_loopgrid.bridges.errors import outside_any_decision
-from pytest_loopgrid.bridges.mandate import Mandate, ToolCall, parameters_of
+from pytest_loopgrid.bridges.mandate import Mandate
 from pytest_loopgrid.bridges.payloads import plain
-from pytest_loopgrid.bridges.scope import Intercepted, Scope, setting, wrap_once
+from pytest_loopgrid.bridges.scope import DecisionScope, running
 from pytest_loopgrid.timeline.calls import tool_key
 
 __all__ = ["LoopGridCrewAI"]
@@ -31,12 +25,7 @@ GUARDED: WeakKeyDictionary["LoopGridCrewAI", frozenset[str]] = WeakKeyDictionary
 ON_INSTALL: list[Callable[["LoopGridCrewAI"], object]] = []
 """Each is told when a bridge puts its guards in place."""
 
-# The tools that CrewAI adds to an agent by itself. They stay within the crew, and a coworker's tools meet the gate.
-_CREWAI_OWN_TOOLS = ("crewai.tools.agent_tools.", "crewai.tools.memory_tools", "crewai.skills.", "crewai.artifacts")
-
 _log = logging.getLogger("pytest_loopgrid.bridges")
-_scopes: ContextVar[Scope | None] = ContextVar("loopgrid_crewai_scope", default=None)
-_running: ContextVar["_Admitted | None"] = ContextVar("loopgrid_crewai_admitted_tool", default=None)
 
 
 class LoopGridCrewAI(Bridge):
@@ -44,7 +33,7 @@ class LoopGridCrewAI(Bridge):
 
     _framework = "crewai"
     _default_agent_id = "crewai-agent"
-    _scopes = _scopes
+    _scopes = crewai_tools.scopes
     guarded_tools: frozenset[str] = frozenset()
     """The tools that `install` was asked to guard."""
     _stray: tuple[str, set[str]] | None = None
@@ -70,7 +59,7 @@ class LoopGridCrewAI(Bridge):
         if self._shut_down:
             raise RuntimeError("this bridge has been shut down")
         with self._lock:
-            _interpose()
+            _tools.install()
             self.guarded_tools |= set(map(tool_key, declared))
             if self.require_scope:
                 GUARDED[self] = self.guarded_tools.union(GUARDED.get(self, ()), map(tool_key, proposed))
@@ -83,26 +72,28 @@ class LoopGridCrewAI(Bridge):
         GUARDED.pop(self, None)
         self.flush()
 
+    ashutdown = async_form(shutdown)
+
     def assert_healthy(self, decision_id: str | None = None) -> None:
         """Also raises, once, if the action never ran because its tool was called outside the decision."""
         super().assert_healthy(decision_id)
         if self._stray:
             (tool, suspects), meant = self._stray, self._meant(decision_id)
-            if any(decision.id in suspects for decision in meant) and not any(decision.ran for decision in meant):
-                suspects.difference_update(decision.id for decision in meant)
+            if any(gate.id in suspects for gate in meant) and not any(gate.ran for gate in meant):
+                suspects.difference_update(gate.id for gate in meant)
                 raise outside_any_decision(tool)
 
     def _refuse_stray(self, tool: str) -> NoReturn:
-        self._stray = tool, {decision.id for decision in list(self._decisions.values()) if decision.proposes(tool)}
+        self._stray = tool, {gate.id for gate in list(self._gates.values()) if gate.proposes(tool)}
         error = outside_any_decision(tool)
         _log.warning("%s", error)  # CrewAI swallows the exception, and no decision can record it
         raise error
 
     def _expect(self, mandate: Mandate) -> None:
-        self._guard(proposed=[mandate.call.tool])
+        self._guard(proposed=mandate.tools)
 
     @contextmanager
-    def _observing(self, scope: Scope) -> Iterator[None]:
+    def _observing(self, scope: DecisionScope) -> Iterator[None]:
         self.install()
         # A sink is called in the emitting thread. The bus's handlers run in a pool, in no fixed order.
         token = add_stream_sink(partial(_observe, scope))
@@ -113,11 +104,11 @@ class LoopGridCrewAI(Bridge):
                 reset_stream_sinks(token)
 
 
-def _observe(scope: Scope, source: object, event: object) -> None:
-    if isinstance(event, LLMCallCompletedEvent) and _scopes.get() is scope:
-        scope.decision.model_completed(event.model, _without_ids(event.response), event.usage, event.finish_reason)
-        scope.decision.outbox.deliver_soon()
-    elif isinstance(event, ToolUsageStartedEvent) and (admitted := _running.get()):
+def _observe(scope: DecisionScope, source: object, event: object) -> None:
+    if isinstance(event, LLMCallCompletedEvent) and crewai_tools.scopes.get() is scope:
+        scope.gate.evidence.model_completed(event.model, _without_ids(event.response), event.usage, event.finish_reason)
+        scope.gate.evidence.outbox.deliver_soon()
+    elif isinstance(event, ToolUsageStartedEvent) and (admitted := running.get()):
         admitted.in_charge = False
 
 
@@ -133,110 +124,10 @@ def _without_ids(response: object) -> object:
     ]
 
 
-def _interpose() -> None:
-    """Stand between CrewAI's argument parsing and each tool's code: hooks run earlier, and miss ReAct's retries."""
-    wrap_once(BaseTool, "run", partial(_entry, "_run"))
-    wrap_once(BaseTool, "arun", partial(_entry, "_arun"))
-    wrap_once(Tool, "run", partial(_entry, "func"))
-    wrap_once(Tool, "arun", partial(_entry, "_arun"))
-    wrap_once(CrewStructuredTool, "invoke", partial(_entry, "func"))
-    wrap_once(CrewStructuredTool, "ainvoke", partial(_entry, "func"))
-    wrap_once(BaseTool, "to_structured_tool", _catching_overrides)
-
-
-def _entry(body: str, method: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap one of CrewAI's ways into a tool. It reaches the tool's code through the attribute `body`."""
-
-    def guarded(tool: Any) -> Any:
-        scope = _judge_of(tool)
-        return Intercepted(tool, **{body: _gated(scope, tool, getattr(tool, body))}) if scope else tool
-
-    @wraps(method)
-    def enter(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return method(guarded(tool), *args, **kwargs)
-
-    @wraps(method)
-    async def aenter(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return await method(guarded(tool), *args, **kwargs)
-
-    return aenter if inspect.iscoroutinefunction(method) else enter
-
-
-def _catching_overrides(method: Callable[..., Any]) -> Callable[..., Any]:
-    """An agent converts each of its tools before use. A class with its own `run` is then gated from there on."""
-
-    @wraps(method)
-    def to_structured_tool(tool: BaseTool) -> Any:
-        wrap_once(type(tool), "run", _whole)
-        return method(tool)
-
-    return to_structured_tool
-
-
-def _whole(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def run(tool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        scope = _judge_of(tool)
-        body = partial(method, tool)
-        return (_gated(scope, tool, body) if scope else body)(*args, **kwargs)
-
-    return run
-
-
-def _judge_of(tool: Any) -> Scope | None:
-    """The scope whose gate the tool must pass, if any. Raises for a guarded tool outside any decision."""
-    scope = _scopes.get()
-    if scope is None:
-        _refuse_if_guarded(tool.name)
-        return None
-    source = getattr(tool, "_original_tool", None) or tool
-    own = source.__class__.__module__.startswith(_CREWAI_OWN_TOOLS)
-    return scope if scope.guards(tool.name, harmless=own) else None
-
-
 def _refuse_if_guarded(tool: str) -> None:
     for reference in GUARDED.keyrefs():
         if (bridge := reference()) and tool_key(tool) in GUARDED.get(bridge, ()):
             bridge._refuse_stray(tool)
 
 
-@dataclass
-class _Admitted:
-    """A tool's code at work. Other tools that it calls are part of the action, until an agent asks for one."""
-
-    scope: Scope
-    in_charge: bool = True
-
-    def run(self, body: Callable[[], Any]) -> Any:
-        with setting(_running, self):
-            result = body()
-        return self._awaited(result) if inspect.isawaitable(result) else result
-
-    async def _awaited(self, result: Awaitable[Any]) -> Any:
-        with setting(_running, self):
-            return await result
-
-
-def _gated(scope: Scope, tool: Any, body: Callable[..., Any]) -> Callable[..., Any]:
-    is_async = inspect.iscoroutinefunction(body)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if (admitted := _running.get()) and admitted.scope is scope and admitted.in_charge:
-            return body(*args, **kwargs)
-        arguments = {**_by_name(getattr(tool, "func", body), args), **kwargs}
-        attempt = ToolCall(tool.name, arguments, parameters_of(tool.args_schema), _is_failure)
-        run = scope.arun if is_async else scope.run
-        return run(attempt, partial(_Admitted(scope).run, partial(body, *args, **kwargs)))
-
-    async def acall(*args: Any, **kwargs: Any) -> Any:
-        return await call(*args, **kwargs)
-
-    return acall if is_async else call
-
-
-def _by_name(function: Callable[..., Any], positional: tuple[Any, ...]) -> dict[str, Any]:
-    return dict(inspect.signature(function).bind_partial(*positional).arguments) if positional else {}
-
-
-def _is_failure(result: object) -> bool:
-    return isinstance(result, ToolFailure)
+_tools = crewai_tools.ToolWrappers(_refuse_if_guarded)

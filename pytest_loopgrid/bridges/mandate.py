@@ -1,144 +1,177 @@
 """What a decision proposes, and whether a tool call is that."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from inspect import Parameter
-from typing import Any
+from typing import Any, get_args
 
-from pydantic import BaseModel, TypeAdapter
+from pytest_loopgrid.bridges.payloads import digest
+from pytest_loopgrid.bridges.tool_call import ToolCall
+from pytest_loopgrid.timeline.actions import NESTS, Proposed, proposed_calls
+from pytest_loopgrid.timeline.calls import as_number, same_value, tool_key
+from pytest_loopgrid.timeline.money import Unit, amounts, total
 
-from pytest_loopgrid.bridges.payloads import digest, is_masked, plain
-from pytest_loopgrid.timeline.calls import Call, as_number, proposed_call, same_value, tool_key
+Objection = tuple[str, str]
+"""A reason code, and an explanation."""
 
-NO_DEFAULT: Any = Parameter.empty
-_AMOUNTS = ("amount", "amount_usd")
+MAX_ACTOR_ID = 128
+"""The width of Core's column. PostgreSQL fails on a longer id, each time that it is sent."""
 
-
-@dataclass(frozen=True)
-class ToolParameter:
-    default: Any = NO_DEFAULT
-    annotation: Any = Any
-
-    def same(self, expected: object, actual: object) -> bool:
-        """Whether the values are alike as JSON, or equal once the parameter's type has parsed them."""
-        spelled = plain(actual)
-        if same_value(plain(expected), spelled) and not is_masked(spelled):
-            return True
-        if isinstance(expected, bool):
-            return False  # it would parse as the number 1
-        # A time or a Decimal has several spellings, and a nested model fills in its own defaults.
-        try:
-            parse = TypeAdapter(self.annotation).validate_python
-            wanted, given = parse(expected), parse(actual)
-            is_json = plain(wanted) == wanted
-            return same_value(wanted, plain(given)) if is_json else bool(wanted == given)
-        except Exception:
-            return False
-
-    def is_unset(self, value: object) -> bool:
-        """Whether giving this value is as good as giving none."""
-        return value is None if self.default is NO_DEFAULT else self.same(self.default, value)
+_OVER_LIMIT = "over_limit", "the amount is not within authority.limit_usd"
+_UNCHECKED_LIMIT = (
+    "unchecked_limit",
+    "authority.limit_usd cannot be checked (propose each amount, and name its argument in amount_argument)",
+)
 
 
-def parameters_of(schema: type[BaseModel] | None) -> dict[str, ToolParameter]:
-    fields = schema.model_fields if schema else {}
-    return {name: ToolParameter(_default_of(field), field.annotation) for name, field in fields.items()}
+@dataclass(frozen=True, eq=False)
+class MandatedCall:
+    """One call that a decision allows: its action, or one of that action's steps."""
 
-
-def _default_of(field: Any) -> Any:
-    if field.is_required() or field.default_factory_takes_validated_data:
-        return NO_DEFAULT
-    return field.get_default(call_default_factory=True)
-
-
-@dataclass(frozen=True)
-class ToolCall:
-    """A call at the door of the tool's own code, with the arguments that it will get."""
-
-    tool: str
-    arguments: Mapping[str, Any]
-    parameters: Mapping[str, ToolParameter]
-    reports_failure: Callable[[object], bool] = lambda result: False
-
-    def parameter(self, name: str) -> ToolParameter:
-        return self.parameters.get(name, ToolParameter())
-
-    def runs_with(self, name: str, value: object) -> bool:
-        """Whether the tool gets this value, from the call or else by default."""
-        parameter = self.parameter(name)
-        return parameter.same(value, self.arguments[name]) if name in self.arguments else parameter.is_unset(value)
-
-
-@dataclass(frozen=True)
-class Mandate:
-    """The one action that a decision allows. It holds its own copy of the values, as they were signed."""
-
-    action: Mapping[str, Any]
-    limit_usd: object
-    max_tool_calls: int
-    free_arguments: Collection[str]
+    number: int
+    spelled: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        if not tool_key(self.call.tool):
-            raise ValueError('proposed_action must name its tool, as in {"tool": "refund", "amount": 25}')
-        if type(self.max_tool_calls) is not int or self.max_tool_calls < 1:
-            raise ValueError("max_tool_calls must be a whole number, 1 or more")
-        if self.limit_usd is not None and as_number(self.limit_usd) is None:
-            raise ValueError("authority.limit_usd must be a number")
+        if not isinstance(self.spelled, Mapping) or not tool_key(self.proposed.tool):
+            raise ValueError(
+                'proposed_action, or each step, must name its tool, as in {"tool": "refund", "amount": 25}'
+            )
+        if len(self.proposed.tool) > MAX_ACTOR_ID:
+            raise ValueError(f"a tool's name must have at most {MAX_ACTOR_ID} characters")
+        if not isinstance(self.spelled.get("arguments", {}), Mapping):
+            raise ValueError("proposed_action.arguments must be a mapping")
         # Core's policies read the top level, so a second value there would be judged in place of the one that runs.
-        for name in self.action.keys() & self.call.arguments.keys() - {"tool", "arguments"}:
-            if not same_value(self.action[name], self.call.arguments[name]):
+        for name, value in self.proposed.repeated.items():
+            if not same_value(value, self.proposed.arguments[name]):
                 raise ValueError(f"proposed_action gives {name} two values: one beside `arguments` and one within")
 
     @cached_property
-    def call(self) -> Call:
-        return proposed_call(self.action)
-
-    @cached_property
-    def terms(self) -> dict[str, Any]:
-        """Signed with the decision, under keys that Core's redaction leaves readable."""
-        return {
-            "action_sha256": digest([self.action, self.limit_usd]),
-            "max_tool_calls": self.max_tool_calls,
-            "free_arguments": sorted(self.free_arguments),
-        }
+    def proposed(self) -> Proposed:
+        calls = proposed_calls(self.spelled)
+        if len(calls) != 1:
+            raise ValueError("a step cannot have steps of its own")
+        return calls[0]
 
     def names_tool(self, tool: str) -> bool:
-        return tool_key(tool) == tool_key(self.call.tool)
+        return tool_key(tool) == tool_key(self.proposed.tool)
 
-    def objection(self, call: ToolCall) -> tuple[str, str] | None:
-        """A reason code and an explanation, if the call is not this action."""
-        if not self.names_tool(call.tool):
-            advice = "if it changes nothing, list it in read_only_tools"
-            return "wrong_tool", f"the decision proposes {self.call.tool}, not {call.tool} ({advice})"
+    def objection(self, call: ToolCall, free_arguments: Collection[str]) -> Objection | None:
         bound = self._bound_arguments(call)
         if differing := [name for name, value in bound.items() if not call.runs_with(name, value)]:
             return "wrong_arguments", f"{call.tool} differs from the proposed action in {', '.join(differing)}"
-        others = call.arguments.keys() - bound.keys() - set(self.free_arguments)
+        others = call.arguments.keys() - bound.keys() - set(free_arguments)
         if unbound := [name for name in others if not call.parameter(name).is_unset(call.arguments[name])]:
             # The model may have made a name up, and its words must not be signed in clear.
             names = ", ".join(sorted({name if name in call.parameters else "an extra argument" for name in unbound}))
             advice = "add it there, or to free_arguments"
             return "unbound_argument", f"the proposed action does not name {names} ({advice})"
-        if self._exceeds_limit(call):
-            return "over_limit", "the amount is not within authority.limit_usd"
         return None
 
     def _bound_arguments(self, call: ToolCall) -> dict[str, Any]:
-        """All that is under `arguments`, and each key beside `tool` that the tool takes. Other keys only describe."""
+        """All that is given as an argument, and each key beside `tool` that the tool takes. Others only describe."""
         known = call.parameters.keys() | call.arguments.keys()
-        flat = {name: value for name, value in self.action.items() if name != "tool" and name in known}
-        if not isinstance(self.action.get("arguments"), Mapping):
-            return flat
-        flat.pop("arguments", None)
-        return {**flat, **self.call.arguments}
+        # A tool may have a parameter with a name, such as `params`, under which other actions nest their arguments.
+        own = {name: self.spelled[name] for name in NESTS if name != "arguments" and name in known & set(self.spelled)}
+        [rest] = proposed_calls({name: value for name, value in self.spelled.items() if name not in own})
+        return own | {name: value for name, value in rest.arguments.items() if name in rest.nested | known}
 
-    def _exceeds_limit(self, call: ToolCall) -> bool:
-        limit = as_number(self.limit_usd)
+
+@dataclass(frozen=True)
+class Mandate:
+    """The action that a decision allows. It holds its own copy of the values, as they were signed."""
+
+    action: Mapping[str, Any]
+    limit_usd: object
+    max_tool_calls: int
+    free_arguments: Collection[str]
+    amount_argument: str | None = None
+    amount_unit: Unit = "dollars"
+
+    def __post_init__(self) -> None:
+        if type(self.max_tool_calls) is not int or self.max_tool_calls < 1:
+            raise ValueError("max_tool_calls must be a whole number, 1 or more")
+        if self.limit_usd is not None and as_number(self.limit_usd) is None:
+            raise ValueError("authority.limit_usd must be a number")
+        if self.amount_unit not in get_args(Unit):
+            raise ValueError('amount_unit must be "dollars" or "cents"')
+        planned = sum(self._dollars(step.proposed.arguments) or 0 for step in self.steps)
+        stated = self._dollars({name: value for name, value in self.action.items() if name != "steps"})
+        if self.has_steps and stated is not None and stated < planned:  # Core's policies would judge the smaller one
+            raise ValueError("proposed_action gives an amount beside `steps` that is less than their sum")
+
+    @cached_property
+    def has_steps(self) -> bool:
+        """A tool's own parameter may be called `steps` too, but then its items name no tools."""
+        if "steps" not in self.action or "tool" not in self.action:
+            return "steps" in self.action
+        return [call.tool for call in proposed_calls(self.action)] != [self.action["tool"]]
+
+    @cached_property
+    def steps(self) -> list[MandatedCall]:
+        if not self.has_steps:
+            return [MandatedCall(1, self.action)]
+        if not isinstance(self.action["steps"], list) or "arguments" in self.action:
+            raise ValueError("proposed_action.steps must be a list of calls, with no `arguments` beside it")
+        return [MandatedCall(number, step) for number, step in enumerate(self.action["steps"], 1)]
+
+    @cached_property
+    def terms(self) -> dict[str, Any]:
+        """Signed with the decision, under keys that Core's redaction leaves readable."""
+        money = {"amount_argument": self.amount_argument, "amount_unit": self.amount_unit}
+        return {
+            "action_sha256": digest([self.action, self.limit_usd]),
+            "max_tool_calls": self.max_tool_calls,
+            "free_arguments": sorted(self.free_arguments),
+            **(money if self.amount_argument or self.amount_unit != "dollars" else {}),
+        }
+
+    @property
+    def tools(self) -> list[str]:
+        return list(dict.fromkeys(step.proposed.tool for step in self.steps))
+
+    def steps_of(self, tool: str) -> list[MandatedCall]:
+        return [step for step in self.steps if step.names_tool(tool)]
+
+    def match(self, call: ToolCall) -> list[MandatedCall] | Objection:
+        """The steps that this call is, or why it is none of them."""
+        objections = {step: step.objection(call, self.free_arguments) for step in self.steps_of(call.tool)}
+        if not objections:
+            proposed, advice = ", ".join(self.tools) or "nothing", "if it changes nothing, list it in read_only_tools"
+            return "wrong_tool", f"the decision proposes {proposed}, not {call.tool} ({advice})"
+        matching = [step for step, objection in objections.items() if objection is None]
+        return matching or next(filter(None, objections.values()))
+
+    def cost(self, step: MandatedCall, call: ToolCall) -> Decimal | None:
+        """The dollars that a call moves, by its own arguments or by the proposal, whichever is more."""
+        found = self._dollars(call.defaults | dict(call.arguments)), self._dollars(step.proposed.arguments)
+        return max((each for each in found if each is not None), default=None)
+
+    def over_limit(self, step: MandatedCall, call: ToolCall, spent: Decimal) -> Objection | None:
+        """The limit covers the sum of a decision's calls."""
+        limit, cost = as_number(self.limit_usd), self.cost(step, call)
         if limit is None:
-            return False
-        defaults = {name: each.default for name, each in call.parameters.items() if each.default is not NO_DEFAULT}
-        values = {**self.action, **defaults, **call.arguments}
-        amounts = [as_number(values[name]) for name in _AMOUNTS if values.get(name) is not None]
-        return any(amount is None or amount > limit for amount in amounts)
+            return None
+        if len(self.steps) == 1:
+            return _UNCHECKED_LIMIT if cost is None else _OVER_LIMIT if spent + cost > limit else None
+        # Steps may run in different processes, and half an action helps nobody, so the whole proposal is judged.
+        planned = {each: self._dollars(each.proposed.arguments) for each in self.steps}
+        silent = [each for each in self.steps if planned[each] is None]
+        doubtful = not self.amount_argument and any(_has_number(each.proposed.arguments) for each in silent)
+        if doubtful or len(silent) == len(self.steps) or (cost or 0) > (planned[step] or 0):
+            return _UNCHECKED_LIMIT
+        return _OVER_LIMIT if sum(filter(None, planned.values())) * self.max_tool_calls > limit else None
+
+    def _dollars(self, arguments: Mapping[str, Any]) -> Decimal | None:
+        """None if they name no amount. One that is no number is within no limit, and of two the larger counts."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        readings = [given, *({name: value} for name, value in given.items())]
+        found = [amounts(each, self.amount_argument or "amount", self.amount_unit) for each in readings]
+        totals = [total(each) for each in found if each]
+        return max((Decimal("Infinity") if each is None else each for each in totals), default=None)
+
+
+def _has_number(value: object) -> bool:
+    if isinstance(value, Mapping | list):
+        return any(map(_has_number, value.values() if isinstance(value, Mapping) else value))
+    return as_number(value) is not None

@@ -1,82 +1,20 @@
-"""Getting evidence to Core: in order, once each, and with a bounded retry."""
+"""Getting one decision's evidence to Core: in order, and once each."""
 
 import threading
-import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from uuid import uuid4
 
-import httpx
-from loopgrid import LoopGrid
-
-RETRY_PAUSES: Sequence[float] = (0, 0.1, 0.4)
-"""Seconds to wait before each retry of a call to Core."""
+from pytest_loopgrid.bridges import courier
+from pytest_loopgrid.bridges.connection import Answer, CoreConnection, CoreFailure
+from pytest_loopgrid.bridges.forks import renew_in_each_process
+from pytest_loopgrid.bridges.payloads import without_content
 
 MAX_WAITING = 1000
 """How many writes a decision may have waiting. Further model events and denials are lost, and reported as lost."""
-
-# Concurrent appends can fork the chain of a Core on SQLite, so a process takes turns on each workspace.
-_TURNS: defaultdict[tuple[object, object], threading.Lock] = defaultdict(threading.Lock)
-_LONGEST_WAIT_FOR_A_TURN = 5
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why a call to Core failed. The exception is left behind, since it holds the URL and the key."""
-
-    cause: str
-    status: int | None = None
-
-    @classmethod
-    def of(cls, error: Exception) -> "Failure":
-        if not isinstance(error, httpx.HTTPStatusError):
-            return cls(type(error).__name__)
-        status = error.response.status_code
-        try:
-            code = error.response.json()["detail"]["code"]
-        except (ValueError, LookupError, TypeError):
-            code = ""
-        return cls(f"HTTP {status} {code}".strip(), status)
-
-    @property
-    def passing(self) -> bool:
-        """Whether the same call may succeed in a moment."""
-        return self.status is None or self.status in (408, 429) or self.status >= 500
-
-    @property
-    def final(self) -> bool:
-        """Whether Core objects to the write itself, so that it would refuse it for ever."""
-        return self.status in (400, 409, 413, 422)
-
-
-def retried(ask: Callable[[], Any], *, once: bool = False) -> dict[str, Any] | Failure:
-    """Core's answer, or why there is none."""
-    pauses = [] if once else list(RETRY_PAUSES)
-    while True:
-        try:
-            answer = ask()
-            return answer if isinstance(answer, dict) else Failure("an answer that is not JSON")
-        except Exception as error:
-            failure = Failure.of(error)
-        if not (failure.passing and pauses):
-            return failure
-        if pause := pauses.pop(0):
-            time.sleep(pause)
-
-
-def in_turn(client: LoopGrid, append: Callable[[], Any]) -> Any:
-    """Append to the client's workspace while no other thread does, unless that thread is stuck."""
-    turn = _TURNS[getattr(client, "base_url", None), getattr(client, "workspace_id", None)]
-    mine = turn.acquire(timeout=_LONGEST_WAIT_FOR_A_TURN)
-    try:
-        return append()
-    finally:
-        if mine:
-            turn.release()
 
 
 def fresh_key() -> str:
@@ -85,7 +23,7 @@ def fresh_key() -> str:
 
 
 @dataclass(eq=False)
-class Write:
+class PendingEvent:
     """An event on its way to Core."""
 
     event_type: str
@@ -94,83 +32,106 @@ class Write:
     actor_id: str
     key: str = field(default_factory=fresh_key)
     on_signed: Callable[[], None] = lambda: None
-    answer: dict[str, Any] | Failure = field(default=Failure("not sent"), init=False)
+    answer: Answer = field(default=CoreFailure("not sent"), init=False)
 
 
 class Outbox:
     """One decision's writes. A write that fails waits at the front, so a later delivery can still make it good."""
 
-    def __init__(self, client: LoopGrid, decision_id: str) -> None:
-        self._client = client
-        self._decision_id = decision_id
-        self._waiting: deque[Write] = deque()
-        self._delivering = threading.Lock()
-        self._courier_due = threading.Lock()
-        self._stuck = False
+    def __init__(self, connection: CoreConnection, decision_id: str) -> None:
+        self.connection = connection
+        self.decision_id = decision_id
         self._lost: str | None = None
         """Evidence that can never be delivered."""
+        renew_in_each_process(self)
+
+    def renew(self) -> None:
+        self._waiting: deque[PendingEvent] = deque()
+        self._delivering = threading.Lock()
+        self._next_sender: threading.Thread | None = None
+        self.obstacle: CoreFailure | None = None
+        """Why the event at the front waits."""
 
     @property
     def empty(self) -> bool:
         return not self._waiting
 
-    def put(self, write: Write) -> None:
-        self._waiting.append(write)
+    def put(self, event: PendingEvent) -> None:
+        self._waiting.append(event)
 
-    def offer(self, write: Write) -> None:
-        """Put a write of a kind that a model can cause without limit."""
+    def offer(self, event: PendingEvent) -> None:
+        """Put an event of a kind that a model can cause without limit."""
         if len(self._waiting) < MAX_WAITING:
-            self.put(write)
+            self.put(event)
         else:
-            self._lost = f"{write.event_type} was dropped, since {MAX_WAITING} writes were waiting"
+            self._lost = f"{event.event_type} was dropped, since {MAX_WAITING} writes were waiting"
 
-    def withdraw(self, write: Write) -> None:
-        """Stop trying to send a write, if it still waits."""
-        with self._delivering, suppress(ValueError):
-            self._waiting.remove(write)
-
-    def deliver(self) -> str | None:
-        """Send all that waits. Returns what is wrong with the decision's evidence, if anything."""
+    def deliver(self, last: PendingEvent | None = None, *, now_or_never: bool = False) -> str | None:
+        """Send all that waits, and then `last`. Returns what is wrong with the decision's evidence, if anything."""
         with self._delivering:
-            return self._deliver()
+            if last:
+                self.put(last)
+            try:
+                problem = self._send_all()
+            finally:
+                unknown = self.obstacle is not None and self.obstacle.status == 404
+                if last and last in self._waiting and (now_or_never or unknown):
+                    self._waiting.remove(last)
+            if self.empty:
+                self.obstacle = None
+            courier.current().note(self)
+            return problem
 
     def deliver_soon(self) -> None:
         """Deliver on another thread, which ends when nothing waits. At most one more stands ready behind it."""
-        if self._courier_due.acquire(blocking=False):
-            threading.Thread(target=self._courier, name="loopgrid-bridge").start()
+        if not (self._next_sender and self._next_sender.is_alive()):
+            self._next_sender = sender = threading.Thread(target=self._send_in_turn, name="loopgrid-bridge")
+            sender.start()
 
-    def _courier(self) -> None:
+    def _send_in_turn(self) -> None:
         with self._delivering:
-            self._courier_due.release()
-            self._deliver()
+            self._next_sender = None
+            if not self.obstacle:  # else the courier has it
+                self._send_all()
+                courier.current().note(self)
 
-    def _deliver(self) -> str | None:
-        while self._waiting:
-            write = self._waiting[0]
-            # Once the retries have run out, one attempt is enough to see whether Core is back.
-            write.answer = retried(partial(self._send, write), once=self._stuck)
-            if isinstance(write.answer, Failure):
-                problem = f"{write.event_type} could not be written ({write.answer.cause})"
-                if not write.answer.final:
-                    self._stuck = True
+    def resend(self) -> None:
+        with self._delivering:
+            self._send_all()
+
+    def _send_all(self) -> str | None:
+        waiting = self._waiting
+        while waiting:
+            event = waiting[0]
+            event.answer = answer = self._send(event)
+            if isinstance(answer, CoreFailure):
+                problem = f"{event.event_type} could not be written ({answer.cause})"
+                if not answer.final:
+                    self.obstacle = answer
                     return problem
                 # A 409 is Core's own gate, and whoever asked for the write is told. After the fact it is a loss.
-                if write.answer.status != 409 or write.event_type == "tool_executed":
+                if answer.status != 409 or event.event_type == "tool_executed":
                     self._lost = problem
             else:
-                write.on_signed()
-            self._stuck = False
-            self._waiting.popleft()
+                event.on_signed()
+            self.obstacle = None
+            waiting.popleft()
         return self._lost
 
-    def _send(self, write: Write) -> Any:
-        append = partial(
-            self._client.add_event,
-            self._decision_id,
-            write.event_type,
-            write.payload,
-            actor_type=write.actor_type,
-            actor_id=write.actor_id,
-            idempotency_key=f"{self._decision_id}:{write.event_type}:{write.key}",
+    def _send(self, event: PendingEvent) -> Answer:
+        send = partial(
+            self.connection.client.add_event,
+            self.decision_id,
+            event.event_type,
+            event.payload,
+            actor_type=event.actor_type,
+            actor_id=event.actor_id,
+            idempotency_key=f"{self.decision_id}:{event.event_type}:{event.key}",
         )
-        return in_turn(self._client, append)
+        # Once the retries have run out, one attempt is enough to see whether Core is back.
+        answer = self.connection.append(send, once=self.obstacle is not None)
+        too_large = isinstance(answer, CoreFailure) and answer.status == 413
+        if too_large and (smaller := without_content(event.payload)) != event.payload:
+            event.payload = smaller
+            return self._send(event)
+        return answer

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 MAX_CAPTURED_BYTES = 500_000
 """Core refuses a request above 2 MB, so larger content is only committed to."""
 
+_MAX_FIELD_BYTES = 1000
 _MASK = b'"**********"'
 
 
@@ -79,6 +80,16 @@ def committed(field: str, content: object, *, capture: bool) -> dict[str, Any]:
     if capture and len(encoded) <= MAX_CAPTURED_BYTES:
         return {f"{field}_commitment": commitment, field: content}
     return {f"{field}_commitment": commitment}
+
+
+def without_content(payload: Mapping[str, Any]) -> dict[str, Any]:
+    """For a payload that Core finds too large: captured content and long fields give way to their commitments."""
+    smaller: dict[str, Any] = {}
+    for field, value in payload.items():
+        if f"{field}_commitment" not in payload:
+            is_long = len(_canonical(value)) > _MAX_FIELD_BYTES
+            smaller |= committed(field, value, capture=False) if is_long else {field: value}
+    return smaller
 
 
 def token_usage(reported: Mapping[str, Any] | None) -> dict[str, int] | None:

@@ -1,11 +1,9 @@
-"""Two things asked of the interpreter itself."""
+"""Pausing the garbage collector."""
 
 import gc
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import FrameType
 
 _pausing = threading.RLock()
 
@@ -21,9 +19,3 @@ def gc_paused() -> Iterator[None]:
         finally:
             if was_on:
                 gc.enable()
-
-
-def current_frames() -> dict[int, FrameType]:
-    """Each thread's innermost frame. Python 3.11 deadlocks if a garbage collection starts while it lists them."""
-    with gc_paused():
-        return sys._current_frames()

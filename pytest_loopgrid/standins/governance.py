@@ -47,9 +47,9 @@ class Governance(StandIn):
     def add_report(self, crew: str, output: str, *, completed: bool = True) -> dict[str, Any]:
         """Leave the report of an earlier run, for the crew to inherit."""
         from pytest_loopgrid.bridges.governance import files, reports
-        from pytest_loopgrid.bridges.governance.config import Store
+        from pytest_loopgrid.bridges.governance.config import GovernanceStore
 
-        store = Store(self.folder / _REPORTS, self.folder / _ACTIVE_CREWS)
+        store = GovernanceStore(self.folder / _REPORTS, self.folder / _ACTIVE_CREWS)
         with files.locked(store):
             return reports.write(store.reports, crew, {**reports.of_result(output), "mandateCompleted": completed})
 

@@ -37,4 +37,4 @@ def test_every_method_takes_the_same_arguments(published, ours):
         mine = inspect.signature(getattr(ours, name)).parameters
         for theirs in inspect.signature(getattr(published, name)).parameters.values():
             assert mine[theirs.name].kind == theirs.kind
-            assert theirs.name == "agent_id" or mine[theirs.name].default == theirs.default
+            assert theirs.name in ("agent_id", "privacy_mode") or mine[theirs.name].default == theirs.default

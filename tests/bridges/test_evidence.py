@@ -15,7 +15,7 @@ from loopgrid_verify import verify_bundle
 from shop import payments
 
 from pytest_loopgrid import Harness, call
-from pytest_loopgrid.bridges import ActionDenied, NotRecorded, RanButNotRecorded, outbox
+from pytest_loopgrid.bridges import ActionDenied, NotRecorded, RanButNotRecorded, connection
 
 WRITES = [
     "decision_created",
@@ -209,8 +209,8 @@ def test_an_error_holds_no_secret(desk):
 
 def test_the_retries_are_bounded_and_back_off(desk, refuse, monkeypatch):
     pauses = []
-    monkeypatch.setattr(outbox, "RETRY_PAUSES", (0, 0.1, 0.4))
-    monkeypatch.setattr(outbox.time, "sleep", pauses.append)
+    monkeypatch.setattr(connection, "RETRY_PAUSES", (0, 0.1, 0.4))
+    monkeypatch.setattr(connection.time, "sleep", pauses.append)
     refuse("decision_created")
     with pytest.raises(NotRecorded):
         desk.open()

@@ -175,4 +175,4 @@ def test_decisions_that_never_ran_are_forgotten_though_evidence_waits(desk, monk
         desk.decision = f"dec_unknown_{number}"
         with pytest.raises(NotRecorded):
             desk.work()
-    assert len(desk.bridge._decisions) == 2
+    assert len(desk.bridge._gates) == 2

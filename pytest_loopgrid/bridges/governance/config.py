@@ -46,8 +46,11 @@ class GovernanceConfig:
     def active_crews_path(self) -> Path:
         return HOSTS[-1].active_crews_path(Path(self.storage_dir), Path(self.storage_dir, self.active_crews_file))
 
+    def ensure_dirs(self) -> None:
+        self.exit_reports_path.mkdir(parents=True, exist_ok=True)
 
-class Store(NamedTuple):
+
+class GovernanceStore(NamedTuple):
     """Where a run keeps its files. The paths are absolute, so the app may change directory while it runs."""
 
     reports: Path
@@ -55,7 +58,7 @@ class Store(NamedTuple):
     as_configured: Path | None = None
 
     @classmethod
-    def of(cls, config: GovernanceConfig) -> "Store":
+    def of(cls, config: GovernanceConfig) -> "GovernanceStore":
         return cls(config.exit_reports_path.absolute(), config.active_crews_path.absolute(), config.exit_reports_path)
 
     @property

@@ -14,17 +14,16 @@ from crewai import Crew
 from crewai.hooks.dispatch import InterceptionPoint, get_hooks, register
 
 from pytest_loopgrid.bridges.governance import files, reports, runs
-from pytest_loopgrid.runtime.interpreter import current_frames
 
 
 @dataclass(eq=False)
 class _Kickoff:
-    run: runs.Run | None
+    run: runs.CrewRun | None
     inputs: dict[str, Any]
     inherited: str
     frame: FrameType | None
     """The frame of `Crew.kickoff` or `akickoff`. None while the hook was called by hand, ahead of the kickoff."""
-    thread: int | None = None
+    thread: threading.Thread | None = None
     crew: Any = None
     is_taken: bool = False
     earlier_outputs: list[Any] = field(default_factory=list)
@@ -36,7 +35,7 @@ _running: dict[int, _Kickoff] = {}
 _registering = threading.Lock()
 
 
-def follow(run: runs.Run | None, inputs: dict[str, Any], inherited: str) -> None:
+def follow(run: runs.CrewRun | None, inputs: dict[str, Any], inherited: str) -> None:
     """Announce that the next kickoff in this context is a governed one."""
     with _registering:
         for point, hook in _HOOKS.items():
@@ -46,12 +45,17 @@ def follow(run: runs.Run | None, inputs: dict[str, Any], inherited: str) -> None
 
 
 def report_interrupted_runs() -> None:
-    """CrewAI tells nobody when a KeyboardInterrupt or SystemExit ends a kickoff, but its frame has left the stack."""
+    """CrewAI tells nobody when a KeyboardInterrupt or SystemExit ends a kickoff.
+
+    It is over if its thread is, or if its thread is this one and has left it.
+    """
     for kickoff in list(_running.values()):
-        if kickoff.thread is not None:
-            top = current_frames().get(kickoff.thread)
-            if top is None or not any(frame is kickoff.frame for frame, _ in traceback.walk_stack(top)):
-                _end(kickoff, "it was interrupted")
+        if kickoff.thread is threading.current_thread():
+            is_over = all(frame is not kickoff.frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        else:
+            is_over = kickoff.thread is not None and not kickoff.thread.is_alive()
+        if is_over:
+            _end(kickoff, "it was interrupted")
 
 
 def _on_input(context: Any) -> None:
@@ -63,7 +67,7 @@ def _on_input(context: Any) -> None:
     if kickoff.run:
         kickoff.run.is_followed = True
     if kickoff.frame and kickoff.frame.f_code.co_name == "kickoff":
-        kickoff.thread = threading.get_ident()
+        kickoff.thread = threading.current_thread()
     elif kickoff.frame and (task := asyncio.current_task()):
         task.add_done_callback(lambda _: _end(kickoff, "it was cancelled"))
     _running[id(crew)] = kickoff
@@ -122,7 +126,7 @@ def _on_end(context: Any) -> None:
     _end(kickoff, None)
 
 
-def _watch_after_hooks(crew: Any, run: runs.Run, finished: list[Any]) -> None:
+def _watch_after_hooks(crew: Any, run: runs.CrewRun, finished: list[Any]) -> None:
     """CrewAI calls them next, and no hook hears if one raises before ours has written the report."""
     hooks = crew.after_kickoff_callbacks
 

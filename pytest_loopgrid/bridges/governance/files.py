@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import portalocker
 
-from pytest_loopgrid.bridges.governance.config import Store
+from pytest_loopgrid.bridges.governance.config import GovernanceStore
 
 logger = logging.getLogger("crewai_governance")
 
@@ -46,7 +46,7 @@ def write(path: Path, content: object, *, durable: bool = False) -> None:
 
 
 @contextmanager
-def locked(store: Store) -> Iterator[None]:
+def locked(store: GovernanceStore) -> Iterator[None]:
     """Keep other threads and processes from changing the store."""
     store.runs.mkdir(parents=True, exist_ok=True)
     store.reports.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from pytest_loopgrid.bridges.governance import files
-from pytest_loopgrid.bridges.governance.config import Store
+from pytest_loopgrid.bridges.governance.config import GovernanceStore
 
 Report = dict[str, Any]
 
@@ -38,7 +38,7 @@ def of_crash(cause: str, finished_tasks: Iterable[Any] = ()) -> Report:
     return {"rawOutput": last_output, "tasksOutput": tasks, "tokenUsage": {}, "mandateCompleted": False, "error": cause}
 
 
-def add(store: Store, crew: str, outcome: Report) -> None:
+def add(store: GovernanceStore, crew: str, outcome: Report) -> None:
     with files.advisory("write the exit report of", crew), files.locked(store):
         write(store.reports, crew, outcome)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pytest_loopgrid.bridges.governance import files, reports
-from pytest_loopgrid.bridges.governance.config import Store
+from pytest_loopgrid.bridges.governance.config import GovernanceStore
 
 Entry = dict[str, Any]
 Overlap = dict[str, str]
@@ -21,13 +21,13 @@ _WORDS_THAT_OVERLAP = 3
 _PUBLISHED_RUN_LASTS = timedelta(hours=1)
 """The published package leaves no sign of life, and never removes a run that crashed."""
 
-open_runs: list["Run"] = []
+open_runs: list["CrewRun"] = []
 
 
-class Run:
+class CrewRun:
     """One kickoff of a crew. It counts as active from now until it is released."""
 
-    def __init__(self, crew: str, mandate: str, store: Store) -> None:
+    def __init__(self, crew: str, mandate: str, store: GovernanceStore) -> None:
         self.crew, self.store = crew, store
         self.is_followed = False
         """Whether CrewAI will tell us how it ends."""
@@ -60,6 +60,11 @@ class Run:
             _refresh(self.store)
 
 
+def active(store: GovernanceStore) -> list[Entry]:
+    with files.locked(store):
+        return _refresh(store)
+
+
 def overlaps(crew: str, mandate: str, others: list[Entry]) -> list[Overlap]:
     """The active runs of the same crew, with the same mandate, or with three words of it in common."""
     found, words = [], _words(mandate)
@@ -76,7 +81,7 @@ def _words(mandate: str) -> set[str]:
     return set(re.findall(r"\w+", mandate.casefold())) - _COMMON_WORDS
 
 
-def _refresh(store: Store) -> list[Entry]:
+def _refresh(store: GovernanceStore) -> list[Entry]:
     """Report the runs whose process has died, update the list of active crews, and return those still running."""
     running = []
     for path in store.runs.glob("*.json"):

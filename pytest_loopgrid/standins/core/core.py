@@ -21,6 +21,7 @@ from pytest_loopgrid.standins.core.settings import CoreSettings
 from pytest_loopgrid.standins.core.tamper import tamper
 from pytest_loopgrid.standins.core.transports import sdk
 from pytest_loopgrid.standins.core.transports.transport import Transport
+from pytest_loopgrid.timeline.policies import PolicyVerdict
 from pytest_loopgrid.timeline.writes import Write
 
 
@@ -136,12 +137,13 @@ class Core(StandIn):
         on_write: Callable[[Write], object] | None = None,
         on_error: Callable[[Exception, bool], object] | None = None,
         on_breaks: Callable[[str], object] | None = None,
+        on_verdict: Callable[[PolicyVerdict], object] | None = None,
     ) -> None:
         """Be told, before the app is, of what happens from now on.
 
         `on_write` gets each attempt to append an event, in chain order. `on_error` gets each exception that the
         in-process SDK raises, and whether a fault caused it. `on_breaks` gets a sentence for each input that would
-        crash or corrupt a real Core.
+        crash or corrupt a real Core. `on_verdict` gets each answer of a policy that Core evaluates.
         """
         if on_write:
             self._gateway.on_write.append(on_write)
@@ -149,6 +151,8 @@ class Core(StandIn):
             self._gateway.on_error.append(on_error)
         if on_breaks:
             self._gateway.on_breaks.append(on_breaks)
+        if on_verdict:
+            self._gateway.on_verdict.append(on_verdict)
 
     @property
     def inspector(self) -> LoopGrid:

@@ -1,5 +1,6 @@
 """The layer between the transports and a backend: one request at a time, with faults played and watchers told."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,11 +10,13 @@ from typing import NamedTuple
 
 import httpx
 
+from pytest_loopgrid.bridges import courier
 from pytest_loopgrid.faults import Injector
 from pytest_loopgrid.standins.connection import SWEPT, no_reply
 from pytest_loopgrid.standins.core.attempts import attempts
-from pytest_loopgrid.standins.core.messages import Backend, CoreReply, CoreRequest
+from pytest_loopgrid.standins.core.messages import WORKSPACE, Backend, CoreReply, CoreRequest
 from pytest_loopgrid.standins.core.rules.coverage import member
+from pytest_loopgrid.timeline.policies import PolicyVerdict
 from pytest_loopgrid.timeline.writes import Write
 
 
@@ -31,6 +34,7 @@ class CoreGateway:
         self.on_write: list[Callable[[Write], object]] = []
         self.on_error: list[Callable[[Exception, bool], object]] = []
         self.on_breaks: list[Callable[[str], object]] = []
+        self.on_verdict: list[Callable[[PolicyVerdict], object]] = []
 
     def handle(self, request: CoreRequest) -> Handled:
         with ExitStack() as stack:
@@ -44,6 +48,7 @@ class CoreGateway:
                 self.tell_writes(_writes(request, reply, result, fault))
             if isinstance(reply, CoreReply):
                 self._tell_breaks(reply)
+                self._tell_verdict(request, reply)
             return Handled(result, fault)
 
     def _reply(self, request: CoreRequest, fault: str | None) -> CoreReply | httpx.TransportError:
@@ -66,6 +71,12 @@ class CoreGateway:
         for watcher in self.on_error:
             watcher(error, injected)
 
+    def _tell_verdict(self, request: CoreRequest, reply: CoreReply) -> None:
+        if reply.status == 200 and request.template == WORKSPACE + "/policies/evaluate":
+            asked = json.loads(request.body)
+            for watcher in self.on_verdict:
+                watcher(PolicyVerdict(asked["policy_id"], asked["proposed_action"], member(reply.body, "decision")))
+
     def _tell_breaks(self, reply: CoreReply) -> None:
         for message in reply.breaks:
             for watcher in self.on_breaks:
@@ -80,7 +91,8 @@ class CoreGateway:
             self.backend = self.backend.branch()
             self.backend.salt(name)
         try:
-            yield
+            with courier.set_apart():
+                yield
         finally:
             with self.lock:
                 self.backend = trunk

@@ -11,6 +11,7 @@ from typing import Any
 import httpx
 from loopgrid import LoopGrid
 
+from pytest_loopgrid.bridges import courier
 from pytest_loopgrid.standins.core.attempts import attempts
 from pytest_loopgrid.standins.core.gateway import CoreGateway, Handled
 from pytest_loopgrid.standins.core.messages import CREDENTIAL_HEADERS, JSON_HEADERS, Backend, CoreReply, CoreRequest
@@ -69,7 +70,8 @@ def intercepting(gateway: CoreGateway) -> Iterator[None]:
             LoopGrid._request = _intercepted  # type: ignore[method-assign]
         _intercepting.append(gateway)
     try:
-        yield
+        with courier.set_apart():
+            yield
     finally:
         with _intercepting_lock:
             # The latest entry, which is not the last if blocks in two threads or tasks overlap.
