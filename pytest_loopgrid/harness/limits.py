@@ -30,6 +30,8 @@ class LimitedTimeline(Timeline):
         self._counts: WeakKeyDictionary[Attempt, _Count] = WeakKeyDictionary()
 
     def add(self, record: Record, run: int | None = None) -> int:
+        if (owner := work.owner()) and owner.has_crashed:  # its process is dead, so nothing that it does happens
+            return len(self.records) - 1
         work.checkpoint()
         step = super().add(record, run)
         if attempts := scheduler.attempts[-1:]:

@@ -18,7 +18,7 @@ from pytest_loopgrid.runtime.attempt import running_attempt
 from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.runtime.user_code import is_users
 from pytest_loopgrid.runtime.work import OUTSIDE, Stopped, Work
-from pytest_loopgrid.runtime.workers import Select, Wait
+from pytest_loopgrid.runtime.workers import Wait
 
 Real = Callable[..., Any]
 
@@ -172,8 +172,16 @@ def _giver_of(channel: object, item: object) -> Work | None:
         giver = items[id(item)].pop(0)
         if not items[id(item)]:
             del items[id(item)]
-        return None if running_attempt() else giver
+        return giver if _is_free() else None
     return None
+
+
+def _is_free() -> bool:
+    """A thread that serves one request after another is free for the next, even while this one goes on."""
+    attempt, worker = running_attempt(), scheduler.me()
+    if attempt and attempt.sender and worker and worker.role == "thread":
+        return attempt.has_crashed or worker.born < attempt.began
+    return not attempt
 
 
 def _get(real: Real, channel: Any) -> Any:
@@ -225,8 +233,7 @@ def _enrol_loop(giver: Work, loop: asyncio.BaseEventLoop) -> None:
 
 
 def _is_watched(loop: asyncio.BaseEventLoop) -> bool:
-    waits = (worker.wait for worker in scheduler.workers.copy().values())
-    return any(isinstance(wait, Select) and wait.loop is loop for wait in waits)
+    return getattr(loop, "_thread_id", None) in scheduler.workers
 
 
 def _spawn(real: Real, child: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:

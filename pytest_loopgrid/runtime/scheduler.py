@@ -98,6 +98,8 @@ class Scheduler:
 
         try:
             with self.lock:
+                if pause and pause.attempt.stopped:
+                    raise Stopped
                 if worker.work.stopped and _must_unwind(worker, wait):
                     checkpoint()
                 if pause:
@@ -211,11 +213,11 @@ class Scheduler:
             attempt.stopped, attempt.stuck, attempt.interrupted = True, stuck, clock.real()
             if attempt.has_crashed:
                 self.handovers[attempt] = lambda: True  # the others wait until it has let go of everything
-            for pause in self.pauses.of(attempt):
-                self.pauses.discard(pause)
             for worker in self.workers_of(attempt):
                 if isinstance(wait := worker.wait, Wait) and _must_unwind(worker, wait):
                     wait.interrupt()
+            for pause in self.pauses.of(attempt):  # on a thread that works for others too, such as a shared loop's
+                self.pauses.resume(pause)
             for task in attempt.tasks.copy():
                 with suppress(RuntimeError):  # its loop is closed
                     task.get_loop().call_soon_threadsafe(task.cancel)

@@ -50,6 +50,7 @@ class Turn:
     def delay(self, reason: Reason) -> None:
         self.on_delay()
         _pause(reason, self.attempt, self.strand)
+        _refuse_the_dead()
 
 
 current_turn: ContextVar[Turn | None] = ContextVar("loopgrid_turn", default=None)

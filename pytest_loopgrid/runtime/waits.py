@@ -71,8 +71,11 @@ def _wait(real: Real, condition: Any, timeout: float | None = None) -> Any:
     wait = Wait(is_timed=timeout is not None)
     condition._waiters.append(wait)
     held = condition._release_save()
+    # These wait to pass the time, not because they expect an answer.
+    is_sleep = worker.role == "thread" and (worker.thread.daemon or isinstance(worker.thread, threading.Timer))
     try:
-        scheduler.block(worker, wait, None if timeout is None or timeout >= threading.TIMEOUT_MAX else timeout)
+        limit = None if timeout is None or timeout >= threading.TIMEOUT_MAX else timeout
+        scheduler.block(worker, wait, limit, sleeper=strands.current() if is_sleep else None)
     finally:
         condition._acquire_restore(held)
         with suppress(ValueError):
