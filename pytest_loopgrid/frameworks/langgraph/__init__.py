@@ -1,0 +1,53 @@
+"""LangGraph, and LangChain's agents and tools."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pytest_loopgrid.runtime.adapters import Adapter
+from pytest_loopgrid.runtime.patching import once_imported
+
+if TYPE_CHECKING:
+    from pytest_loopgrid.timeline import Timeline
+
+
+class LangGraph(Adapter):
+    title = "LangGraph"
+    module = "langgraph"
+    packages = (
+        "langgraph",
+        "langgraph_sdk",
+        "langchain",
+        "langchain_core",
+        "langchain_openai",
+        "langchain_anthropic",
+        "langsmith",
+    )
+    environment: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"), "false"
+    )
+
+    def isolated(self, timeline: "Timeline") -> AbstractContextManager[object]:
+        # These packages load their modules one by one, as they are needed.
+        with ExitStack() as stack:
+            stack.enter_context(once_imported("langsmith.utils", lambda: _part("state").untraced()))
+            stack.enter_context(once_imported("langchain_core.tools.base", lambda: _part("state").tool_errors()))
+            stack.enter_context(once_imported("langgraph.prebuilt.tool_node", lambda: _part("state").node_errors()))
+            return stack.pop_all()
+
+    def tool_functions(self, target: object) -> list[object] | None:
+        kind = target if isinstance(target, type) else type(target)
+        if not any(base.__module__ == "langchain_core.tools.base" for base in kind.__mro__):
+            return None
+        given = [getattr(target, name, None) for name in ("func", "coroutine")]
+        methods = [getattr(kind, name, None) for name in ("_run", "_arun")]
+        own = [each for each in methods if each and not each.__module__.startswith("langchain_core.")]
+        return [*filter(None, given), *own]
+
+
+def _part(name: str) -> Any:
+    return import_module(f"{__name__}.{name}")
+
+
+ADAPTER = LangGraph()

@@ -1,0 +1,63 @@
+"""A tool, a `ToolNode` or a middleware may turn an exception into text, and LangSmith uploads traces."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from pytest_loopgrid.runtime import swallowed
+from pytest_loopgrid.runtime.errors import passed_through
+from pytest_loopgrid.runtime.wrapping import replaced, wrapped
+
+
+def untraced() -> AbstractContextManager[None]:
+    """LangSmith reads its variables only once, and an app can switch it on in code."""
+    return replaced(sys.modules["langsmith.utils"], "tracing_is_enabled", lambda *args, **kwargs: False)
+
+
+@contextmanager
+def tool_errors() -> Iterator[None]:
+    """They are recorded as they leave the tool, since any middleware around it may catch them."""
+    tools = sys.modules["langchain_core.tools.base"]
+    real_run, real_arun = tools.BaseTool.run, tools.BaseTool.arun
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with _recorded():
+            return real_run(*args, **kwargs)
+
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        with _recorded():
+            return await real_arun(*args, **kwargs)
+
+    with (
+        replaced(tools.BaseTool, "run", run),
+        replaced(tools.BaseTool, "arun", arun),
+        wrapped(tools, "_handle_tool_error", _handled_by_tool),
+    ):
+        yield
+
+
+def node_errors() -> AbstractContextManager[None]:
+    return wrapped(sys.modules["langgraph.prebuilt.tool_node"], "_handle_tool_error", _handled_by_node)
+
+
+@contextmanager
+def _recorded() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        pause = getattr(sys.modules.get("langgraph.errors"), "GraphBubbleUp", ())
+        if not isinstance(error, pause):
+            swallowed.record(error)
+        raise
+
+
+def _handled_by_tool(real: Callable[..., Any], error: Exception, **options: Any) -> Any:
+    swallowed.record(error)
+    return real(error, **options)
+
+
+def _handled_by_node(real: Callable[..., Any], error: Exception, **options: Any) -> Any:
+    if not passed_through(error, "langchain_core.tools"):
+        swallowed.record(error)
+    return real(error, **options)
