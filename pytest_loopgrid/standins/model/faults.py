@@ -16,7 +16,7 @@ from pytest_loopgrid.standins.model.numbering import Numbering
 from pytest_loopgrid.standins.model.places import Place
 from pytest_loopgrid.standins.model.script import CUTS, Script, model_error
 from pytest_loopgrid.standins.protocol import Context
-from pytest_loopgrid.timeline import Binding, ModelTurn, Reply
+from pytest_loopgrid.timeline import Binding, Message, ModelTurn, Reply
 from pytest_loopgrid.timeline.calls import Call, tool_key
 from pytest_loopgrid.timeline.conversation import TurnId
 
@@ -38,11 +38,13 @@ class ScriptFaults:
     def __init__(self, context: Context, scripts: Collection[Script], clean: Sequence[ModelTurn]) -> None:
         self._injector, self._log = context.injector, context.timeline.log
         self._numbering, self._hindsight = Numbering(scripts, clean), Hindsight(self._log)
+        self._clean = {turn.turn: turn.request for turn in clean}
 
     def vary(self, turn: ModelTurn, before: Place | None) -> tuple[list[ModelTurn], bool]:
         """The turns to play in place of this one, and whether it is still due after them."""
         assert turn.turn
-        at = _Turn(turn, turn.turn, before, len(self._log.records), self._hindsight)
+        history = self._clean.get(turn.turn, turn.request).messages
+        at = _Turn(turn, turn.turn, history, before, len(self._log.records), self._hindsight)
         with ExitStack() as stack:
             name = self._numbering.turn(turn.turn)
             fault = stack.enter_context(self._injector.at("model", name, at.choices, like=at.likeness))
@@ -65,6 +67,8 @@ class _Turn:
 
     turn: ModelTurn
     id: TurnId
+    history: Sequence[Message]
+    """As on the clean run, so that a mistake's id means the same after other faults."""
     before: Place | None
     step: int
     hindsight: Hindsight
@@ -75,7 +79,7 @@ class _Turn:
         role = next((message.text[:200] for message in request.messages[:1] if message.role == "system"), "")
         fields = self._structured.fields if self._structured else None
         said = [call.tool for call in reply.calls[:3]] or (list(fields) if isinstance(fields, dict) else [])
-        return repr((request.agent, request.tools, re.sub(r"\w*\d\w*", "", role), said, bool(request.tool_results)))
+        return repr((request.agent, request.tools, re.sub(r"\w*\d\w*", "", role), said))
 
     def choices(self) -> Iterator[Choice]:
         request, reply = self.turn.request, self.turn.reply
@@ -150,7 +154,7 @@ class _Turn:
         if not (before and (calls := self._calls_to_retry()) and (binding := self._binding(calls[0], before.id))):
             return
         results = self.turn.request.tool_results[-len(before.played.reply.calls) :]
-        if self.hindsight.tool_failed(before.step, self.step, results):
+        if self.hindsight.tool_failed(before.step + 1, self.step, results):
             if calls != self.turn.reply.calls:
                 yield "again"
             changes = self._changes(calls[0])
@@ -171,7 +175,7 @@ class _Turn:
 
     def _unasked(self, tool: str) -> Call | None:
         """A call from the tool's schema. If the model has already called the tool, that call about another record."""
-        earlier = (call for message in self.turn.request.messages for call in message.calls)
+        earlier = (call for message in self.history for call in message.calls)
         made = [call for call in (*earlier, *self.turn.reply.calls) if tool_key(call.tool) == tool_key(tool)]
         if not made:
             schema = {**self._schema(tool), "type": "object"}
@@ -200,7 +204,7 @@ class _Turn:
     @cached_property
     def _known(self) -> Known:
         self.hindsight.catch_up()
-        return Known(self.turn.request.messages, self.hindsight.orders(self.step))
+        return Known(self.history, self.hindsight.orders(self.step))
 
 
 def _offered(found: Sequence[Mistake], binding: Binding) -> Iterator[Choice]:

@@ -2,6 +2,8 @@
 
 from threading import Lock
 
+from pytest_loopgrid.runtime.adapters import adapters
+from pytest_loopgrid.runtime.errors import catcher
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised
 from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.conversation import TurnId
@@ -46,8 +48,10 @@ class Hindsight:
         for record in self._log.records[start:end]:
             if isinstance(record, Effect) and (record.raised or record.status not in ("paid", "replayed")):
                 return True
+            if isinstance(record, ModelTurn) and record.reply.failed:
+                break  # what is raised from here on is the model's own failure
             if isinstance(record, Raised):
-                said = str(record.error)
-                if not record.injected or (said and any(said in result for result in results)):
+                said, frameworks = str(record.error), {adapter.title for adapter in adapters()}
+                if catcher(record.error) in frameworks or (said and any(said in result for result in results)):
                     return True
         return False

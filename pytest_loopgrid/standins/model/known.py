@@ -60,7 +60,9 @@ class Known:
         elif _looks_like_an_id(text):
             ids = [each for each in self.ids if each != text and ("@" in each) == ("@" in text)]
             alike = [each for each in ids if _shape(each) == _shape(text) or each[:3] == text[:3]]
-            found += alike or ([] if set(found) - {text} else ids[:1])
+            found += alike or [each for each in ids if _punctuation(each) == _punctuation(text)]
+            if not set(found) - {text}:
+                found += [each for each in ids if any(each in m.text for m in self._read if m.role == "user")][:1]
         if text in self._orders or "order" in name.lower():
             found += self._orders
         others = [each for each in dict.fromkeys(found) if each != text]
@@ -113,6 +115,10 @@ def _looks_like_an_id(word: str) -> bool:
 
 def _shape(word: str) -> str:
     return re.sub(r"[0-9]+", "9", re.sub(r"[^\W0-9]+", "a", word))
+
+
+def _punctuation(word: str) -> str:
+    return re.sub(r"[^\W_]", "", word)
 
 
 def _singular(name: str) -> str:
