@@ -116,6 +116,15 @@ def test_conversations_that_the_app_takes_in_turn_may_share_a_script(model):
     assert [first.ask(), second.ask(), first.ask(), second.ask()] == [A1, B7, "First.", "Second."]
 
 
+def test_so_may_those_that_pause_and_resume_on_a_new_event_loop(model):
+    async def ask(chat):
+        return chat.ask()
+
+    model.script(A1, B7, "First.", "Second.")
+    chats = [Chat(model, "A1"), Chat(model, "B7")] * 2
+    assert [asyncio.run(ask(chat)) for chat in chats] == [A1, B7, "First.", "Second."]
+
+
 def test_a_tool_may_ask_another_agent_from_the_same_script(model):
     model.script(A1, "Looks fine.", "Done.")
     outer = Chat(model, "A1")

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 
 from pytest_loopgrid.standins.model.script import Script, ScriptError
@@ -14,8 +13,14 @@ from pytest_loopgrid.timeline.conversation import TurnId
 class _Taken:
     turn: ModelTurn
     run: int | None
-    asker: object
-    """The task that asked, or else the thread."""
+    thread: threading.Thread
+    task: asyncio.Task[object] | None
+
+    def is_in_sequence_with(self, other: "_Taken") -> bool:
+        if self.run != other.run:
+            return True
+        are_on_one_loop = self.task and other.task and self.task.get_loop() is other.task.get_loop()
+        return self.thread is other.thread and (self.task is other.task or not are_on_one_loop)
 
 
 class Order:
@@ -25,7 +30,8 @@ class Order:
     def take(self, script: Script, turn: ModelTurn, log: Log) -> None:
         """Note who took this turn. Fail if a race may have given it to the wrong conversation."""
         assert turn.turn
-        now = self._taken[turn.turn] = _Taken(turn, next(reversed(log.open_runs), None), _asker())
+        run = next(reversed(log.open_runs), None)
+        now = self._taken[turn.turn] = _Taken(turn, run, threading.current_thread(), _task())
         name, position = turn.turn
         if not turn.follows or turn.follows[0] != name or not (before := self._taken.get(turn.follows)):
             return
@@ -34,7 +40,7 @@ class Order:
         for place, other in enumerate(between, turn.follows[1] + 1):
             # A tool may ask another agent, and then that conversation is over before the first goes on.
             is_nested = _agent(other) != _agent(now) and (not other.turn.reply.calls or other.turn.turn in continued)
-            is_in_sequence = other.run != before.run or before.asker is other.asker is now.asker
+            is_in_sequence = before.is_in_sequence_with(other)
             # It matters not who gets a turn that reads the request, or one that both conversations get.
             is_for_either = (callable(script.turns[place]) and callable(script.turns[position])) or (
                 other.turn.reply in (before.turn.reply, turn.reply)
@@ -51,7 +57,8 @@ def _agent(taken: _Taken) -> object:
     return taken.turn.request.agent, taken.turn.request.tools
 
 
-def _asker() -> object:
-    with suppress(RuntimeError):
-        return asyncio.current_task() or threading.current_thread()
-    return threading.current_thread()
+def _task() -> asyncio.Task[object] | None:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
