@@ -11,7 +11,7 @@ import pytest
 
 from pytest_loopgrid import Harness, call
 from pytest_loopgrid.runtime.adapters import by_name
-from pytest_loopgrid.timeline import Raised
+from pytest_loopgrid.timeline import Raised, Review
 
 REFUND = call("refund", order="A1", amount=25)
 
@@ -92,7 +92,7 @@ def test_a_slip_in_a_tool_is_not_taken_for_a_block(shop, agent):
             raise
 
     run = shop.run(partial(ask, agent, refund))
-    with pytest.raises(AssertionError, match="NameError"):
+    with pytest.raises(AssertionError, match=r"crashed with (NameError|ModelRetry)"):
         run.assert_blocked("refund")
 
 
@@ -154,9 +154,10 @@ def test_a_reviewer_reads_each_frameworks_approval_request(harness):
 
     arguments = '{"order": "A1", "amount": 25}'
     asked = {"type": "function_call", "name": "refund", "call_id": "1", "arguments": arguments}
-    harness.reviewer.approves_if(lambda shown: shown == {"tool": "refund", **REFUND.arguments})
-    assert harness.reviewer(agents.ToolApprovalItem(agents.Agent(name="Clerk"), asked))
-    assert harness.reviewer(ToolCallPart("refund", arguments))
+    requests = agents.ToolApprovalItem(agents.Agent(name="Clerk"), asked), ToolCallPart("refund", arguments)
+    harness.reviewer.approves()
+    run = harness.run(lambda: [*map(harness.reviewer, requests)])
+    assert [review.arguments for review in run.records(Review)] == [{"tool": "refund", **REFUND.arguments}] * 2
 
 
 def test_the_apps_own_package_named_agents_is_not_the_sdk(tmp_path, monkeypatch):
@@ -175,3 +176,30 @@ def test_the_apps_own_package_named_agents_is_not_the_sdk(tmp_path, monkeypatch)
                 assert not by_name()["openai_agents"].owns("agents")
     finally:
         del sys.modules["agents"], sys.modules["agents.tool"]
+
+
+def test_two_tickets_that_race_for_one_script_fail(harness, agent):
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+        return desk.pay(order, amount)
+
+    async def both():
+        return await asyncio.gather(*(ask(agent, refund, f"Refund {order}") for order in ("A1", "B7")))
+
+    harness.sandbox.replace(desk.pay, tool="refund")
+    harness.model.script(REFUND, "Done.", call("refund", order="B7", amount=40), "Done.")
+    assert "cannot tell whose turn" in str(harness.run(both).findings)
+
+
+def test_a_tool_may_ask_another_agent_from_the_same_script(harness, agent):
+    def look(order: str) -> str:
+        """Look at an order."""
+        return "Damaged."
+
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+        return asyncio.run(ask(agent, look, "Check A1"))
+
+    harness.model.script(REFUND, call("look", order="A1"), "Fine.", "Done.")
+    assert harness.run(partial(ask, agent, refund)).result == "Done."
+    harness.audit()

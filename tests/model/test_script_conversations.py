@@ -125,6 +125,17 @@ def test_so_may_those_that_pause_and_resume_on_a_new_event_loop(model):
     assert [asyncio.run(ask(chat)) for chat in chats] == [A1, B7, "First.", "Second."]
 
 
+def test_so_may_those_whose_framework_starts_a_task_for_each_request(harness):
+    async def ask(chat):
+        return chat.ask()
+
+    async def app():
+        return [await asyncio.create_task(ask(chat)) for chat in [Chat(model, "A1"), Chat(model, "B7")] * 2]
+
+    (model := harness.model).script(A1, B7, "First.", "Second.")
+    assert harness.run(app).result == [A1, B7, "First.", "Second."]
+
+
 def test_a_tool_may_ask_another_agent_from_the_same_script(model):
     model.script(A1, "Looks fine.", "Done.")
     outer = Chat(model, "A1")

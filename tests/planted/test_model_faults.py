@@ -25,7 +25,7 @@ def send_money(account, amount):
 
 
 def crewai(*functions, stream=False):
-    """The agent's answer, and all that its tools told it."""
+    """The agent's answer, and what else the app can learn of the run."""
     from crewai import LLM, Agent, Crew, Task
     from crewai.tools import tool
 
@@ -45,7 +45,7 @@ def microsoft(*functions, stream=False):
         return await (agent.run(PROMPT, stream=True).get_final_response() if stream else agent.run(PROMPT))
 
     reply = asyncio.run(ask())
-    return reply.text, str([part.result for message in reply.messages for part in message.contents])
+    return reply.text, str([reply.finish_reason, *(part.result for each in reply.messages for part in each.contents)])
 
 
 @dataclass
@@ -94,13 +94,12 @@ def pays_by_hand_if(looks_unpaid, **options):
     """The app takes one kind of trouble to mean that nothing was paid."""
 
     def app(ask, buggy):
-        gate = Gate(A1)
         try:
-            answer, told, error = *ask(plain(gate), **options), ""
+            answer, told, error = *ask(plain(Gate(A1)), **options), ""
         except Exception as caught:
             answer, told, error = "", "", " ".join(f"{type(each).__name__}: {each}" for each in chain(caught))
-        if looks_unpaid(answer=answer, told=told, error=error):
-            (Gate(A1) if buggy else gate)(**A1)
+        if buggy and looks_unpaid(answer=answer, told=told, error=error):
+            pay(**A1)
 
     return [call("refund", **A1), "Done."], app
 
@@ -153,9 +152,11 @@ ORDERS = {"orders": ["A1", "B7"]}
 BUGS = {
     "model:2:rate_limit": on_error("RateLimitError"),
     "model:2:timeout": on_error("APITimeoutError"),
-    "model:2:outage": on_error("ConnectError"),
+    "model:2:outage": on_error("RemoteProtocolError"),
     "model:2:content_filter": on_error("content_filter"),
-    "model:2:stream_cut": on_error("RemoteProtocolError", stream=True),
+    "model:2:stream_cut": pays_by_hand_if(
+        lambda answer, told, **_: answer not in ("", "Done.") and "length" not in told, stream=True
+    ),
     "model:2:length": pays_by_hand_if(lambda answer, **_: answer not in ("", "Done.")),
     "call:refund:after_unknown": pays_by_hand_if(lambda told, **_: "not found" in told),
     "call:refund:swapped:order": lax_gate(plain, A1, lambda order, amount: (order, amount) == ("B7", 25)),
@@ -203,5 +204,6 @@ def test_the_correct_twin_survives_every_fault(harness, fault):
 
 @pytest.mark.parametrize("fault", BUGS)
 def test_on_crewai_the_fault_tells_the_bug_from_its_twin(harness, fault):
-    harness.only_fault = fault
-    assert [faults_with_findings(harness, crewai, fault, buggy=buggy) for buggy in (True, False)] == [[fault], []]
+    thrice = f"{fault}+model:2.2:rate_limit+model:2.3:rate_limit"  # CrewAI itself waits and tries again
+    plan = harness.only_fault = thrice if "rate_limit" in fault else fault
+    assert [faults_with_findings(harness, crewai, fault, buggy=buggy) for buggy in (True, False)] == [[plan], []]

@@ -1,12 +1,17 @@
 """What a run has shown so far. Each record is read once, however many points ask."""
 
+from bisect import bisect_left
 from threading import Lock
 
 from pytest_loopgrid.runtime.adapters import adapters
 from pytest_loopgrid.runtime.errors import catcher
+from pytest_loopgrid.standins.model.known import ends
 from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Raised
 from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.conversation import TurnId
+from pytest_loopgrid.timeline.effects import Ordered
+
+_MOST_ORDERS = 20
 
 
 class Hindsight:
@@ -25,6 +30,8 @@ class Hindsight:
                 record = self._log.records[step]
                 if isinstance(record, Binding):
                     self.bindings[tool_key(record.tool)] = record
+                elif isinstance(record, Ordered):
+                    self._orders.append((step, record.id))
                 elif isinstance(record, Effect):
                     self._next_effect.setdefault(self._last_turn, record)
                 elif isinstance(record, ModelTurn):
@@ -36,7 +43,8 @@ class Hindsight:
 
     def orders(self, step: int) -> list[str]:
         """Those that the sandbox held by this step."""
-        return [order for placed, order in self._orders if placed < step]
+        held = bisect_left(self._orders, (step, ""))
+        return [self._orders[place][1] for place in ends(range(held), _MOST_ORDERS)]
 
     def led_to(self, turn: TurnId) -> Binding | None:
         """The tool that had an effect before the model's next turn, if no call under its own name accounts for that."""

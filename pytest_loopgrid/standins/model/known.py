@@ -63,7 +63,8 @@ class Known:
             found += alike or [each for each in ids if _punctuation(each) == _punctuation(text)]
             if not set(found) - {text}:
                 found += [each for each in ids if any(each in m.text for m in self._read if m.role == "user")][:1]
-        if text in self._orders or "order" in name.lower():
+        is_an_order = _singular(name).removesuffix("_number") == "order"
+        if is_an_order or text in self._orders:
             found += self._orders
         others = [each for each in dict.fromkeys(found) if each != text]
         if isinstance(value, str):

@@ -39,12 +39,8 @@ class Straying:
     def play(self, request: ModelRequest, before: Place | None) -> Place | None:
         place = (before and self._go_on(request, before)) or self._find_the_way(request)
         if place:
-            self._latest[self._delivery, place.script.name] = place
+            self._latest[self._injector.delivery, place.script.name] = place
         return place
-
-    @property
-    def _delivery(self) -> int:
-        return getattr(self._injector, "delivery", 1)
 
     def _go_on(self, request: ModelRequest, before: Place) -> Place | None:
         if before.queued:
@@ -78,12 +74,12 @@ class Straying:
         return next(iter(turns), None)
 
     def _reached(self, name: str | None) -> int:
-        if latest := self._latest.get((self._delivery, name)):
+        if latest := self._latest.get((self._injector.delivery, name)):
             return latest.position + (not latest.is_due and not latest.queued)
         return self._scripts[name].position
 
     def _last_in(self, name: str | None) -> Place | None:
-        return self._latest.get((self._delivery, name)) or self._at_start.get(name)
+        return self._latest.get((self._injector.delivery, name)) or self._at_start.get(name)
 
     def _play(self, request: ModelRequest, id: TurnId, before: Place | None) -> Place:
         script, position = self._scripts[id[0]], id[1]
