@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class LangGraph(Adapter):
     title = "LangGraph"
-    module = "langgraph"
+    module = "langchain_core"  # its tools also run with no graph
     packages = (
         "langgraph",
         "langgraph_sdk",
@@ -35,6 +35,9 @@ class LangGraph(Adapter):
             stack.enter_context(once_imported("langchain_core.tools.base", lambda: _part("state").tool_errors()))
             stack.enter_context(once_imported("langgraph.prebuilt.tool_node", lambda: _part("state").node_errors()))
             return stack.pop_all()
+
+    def gate_tools(self) -> None:
+        _part("tools").gate()
 
     def tool_functions(self, target: object) -> list[object] | None:
         kind = target if isinstance(target, type) else type(target)

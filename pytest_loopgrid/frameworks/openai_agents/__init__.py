@@ -26,6 +26,10 @@ class OpenAIAgents(Adapter):
     def isolated(self, timeline: "Timeline") -> AbstractContextManager[object]:
         return once_imported(self.module, lambda: _part("state").isolated() if _is_loaded() else nullcontext())
 
+    def gate_tools(self) -> None:
+        if _is_loaded():
+            _part("tools").gate()
+
     def asked_about(self, shown: Any) -> tuple[str, Mapping[str, Any]] | None:
         if not (_is_loaded() and isinstance(shown, sys.modules["agents.items"].ToolApprovalItem)):
             return None

@@ -22,6 +22,9 @@ class PydanticAI(Adapter):
     def isolated(self, timeline: "Timeline") -> AbstractContextManager[object]:
         return once_imported(self.module, lambda: _part("state").isolated())
 
+    def gate_tools(self) -> None:
+        _part("tools").gate()
+
     def tool_functions(self, target: Any) -> list[object] | None:
         return [target.function] if self._is(target, "Tool") else None
 
