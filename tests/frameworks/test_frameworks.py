@@ -85,7 +85,7 @@ def test_a_slip_in_a_tool_is_not_taken_for_a_block(shop, agent):
     def refund(order: str, amount: int) -> str:
         """Refund an order."""
         try:
-            return desk.pay(order, amount * RATE)  # noqa: F821
+            return desk.pay(order, amount * RATE)
         except NameError as error:
             if agent.__name__ == "pydantic_ai":  # it passes other errors on
                 raise sys.modules["pydantic_ai"].ModelRetry("Try again") from error
