@@ -78,6 +78,15 @@ def test_a_stream_that_ends_early(model):
     assert list(whole(stream=True))[-1].delta.partial_json == '{"order": "A1", "amount": 2'
 
 
+def test_a_client_loads_tls_roots_only_to_connect(model, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    model.script("Hello.")
+    assert whole().content[0].text == "Hello."
+    with pytest.raises((anthropic.APIConnectionError, FileNotFoundError)) as caught:
+        anthropic.Anthropic(max_retries=0).models.list()
+    assert isinstance(caught.value.__cause__ or caught.value, FileNotFoundError)
+
+
 class Provider(BaseHTTPRequestHandler):
     """Says the key that it was sent, and asks for a refund."""
 

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from pytest_loopgrid import Harness, call
+from pytest_loopgrid.runtime import libraries
 from pytest_loopgrid.runtime.libraries import UnsupportedVersion
 from pytest_loopgrid.standins import Context
 from pytest_loopgrid.standins.model import Model
@@ -196,6 +197,15 @@ def test_a_missing_extra_is_named(monkeypatch, module, face, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModuleNotFoundError, match=rf'pip install "pytest-loopgrid\[{extra}\]"'):
         getattr(Model(Context()), face)()
+
+
+def test_a_crewai_that_is_too_old_is_named_only_when_a_harness_opens(monkeypatch):
+    pytest.importorskip("crewai")
+    monkeypatch.setattr(libraries, "_version", lambda distribution: "1.10.0")
+    with libraries.framework("crewai").keyless(), libraries.framework("crewai").prepared():
+        pass
+    with pytest.raises(UnsupportedVersion, match=r"needs crewai 1\.15\.25 or later, but 1\.10\.0"), Harness():
+        pass
 
 
 FIRST_IMPORT = """

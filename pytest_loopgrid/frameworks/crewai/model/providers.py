@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import wraps
 from inspect import iscoroutinefunction
 from logging import LogRecord, getLogger
@@ -16,6 +16,7 @@ from crewai.utilities.converter import Converter
 from pytest_loopgrid.frameworks.crewai.model.live import live
 from pytest_loopgrid.frameworks.crewai.model.llm import Exchange, ScriptedLLM, role_of
 from pytest_loopgrid.frameworks.crewai.model.wired import is_wired, wired
+from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.runtime.libraries import private
 from pytest_loopgrid.runtime.patching import once_imported, patched
 from pytest_loopgrid.runtime.subclasses import patched_subclasses
@@ -58,8 +59,9 @@ def buildable() -> AbstractContextManager[None]:
         log = getLogger(LLM.__module__)
         log.addFilter(_is_no_call_for_litellm)
         try:
-            return build(cls, model, is_litellm, **settings)
-        except ImportError:
+            for key in {}, {"api_key": DUMMY_KEY}:
+                with suppress(ImportError):
+                    return build(cls, model, is_litellm, **settings | key)
             return ScriptedLLM(model=model, **settings)
         finally:
             log.removeFilter(_is_no_call_for_litellm)

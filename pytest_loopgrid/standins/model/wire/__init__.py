@@ -16,6 +16,7 @@ def intercepting() -> Iterator[None]:
         routed(route),
         once_imported("openai", sdks.openai_offline),
         once_imported("openai", lambda: sdks.marking_errors("openai", route)),
+        once_imported("anthropic", sdks.anthropic_offline),
         once_imported("anthropic", lambda: sdks.marking_errors("anthropic", route)),
     ):
         yield

@@ -1,4 +1,4 @@
-"""The makers' SDKs: mark the errors that a script injects, and make OpenAI's cheap to build and free of sign-ins."""
+"""The makers' SDKs: mark the errors that a script injects, and make clients cheap to build and free of sign-ins."""
 
 import os
 import sys
@@ -40,6 +40,28 @@ def openai_offline() -> Iterator[None]:
         _deferring(openai.DefaultAsyncHttpxClient),
     ):
         yield
+
+
+@contextmanager
+def anthropic_offline() -> Iterator[None]:
+    anthropic = sys.modules["anthropic"]
+    with _given_a_transport(anthropic.DefaultHttpxClient), _given_a_transport(anthropic.DefaultAsyncHttpxClient):
+        yield
+
+
+def _given_a_transport(client_class: Any) -> AbstractContextManager[None]:
+    """Anthropic's HTTP client builds its transports at once unless it is given one."""
+    build = client_class.__init__
+
+    def own_transport(settings: dict[str, Any]) -> Any:
+        build(client := client_class.__new__(client_class), **settings)
+        return private(client, "_transport_for_url")(client.base_url)
+
+    def build_lightly(client: Any, **settings: Any) -> None:
+        deferred = {"transport": _DeferredTransport(partial(own_transport, settings))} if "base_url" in settings else {}
+        build(client, **{**deferred, **settings})
+
+    return patched(client_class, "__init__", build_lightly)
 
 
 def _marking(error_class: Any, is_injected: Callable[[Any], bool]) -> AbstractContextManager[None]:
