@@ -179,7 +179,7 @@ def _giver_of(channel: object, item: object) -> Work | None:
 def _is_free() -> bool:
     """A thread that serves one request after another is free for the next, even while this one goes on."""
     attempt, worker = running_attempt(), scheduler.me()
-    if attempt and attempt.sender and worker and worker.role == "thread":
+    if attempt and attempt.takes_turns and worker and worker.role == "thread":
         return attempt.has_crashed or worker.born < attempt.began
     return not attempt
 

@@ -26,8 +26,9 @@ class Pause:
     attempt: Attempt
     strand: Strand
     resume: Callable[[], object]
-    loop_worker: Worker | None = None
-    """For a task, the thread of its loop."""
+    worker: Worker | None = None
+    is_task: bool = False
+    """Then the worker runs its loop, and is free to run other tasks."""
     position: float = 0.0
     """When it began, on the timers' scale."""
     passed_over: int = 0
@@ -35,7 +36,7 @@ class Pause:
     @property
     def is_ready(self) -> bool:
         """Whether it waits only for its turn, and could take it."""
-        is_loop_blocked = self.loop_worker and isinstance(self.loop_worker.wait, Wait)
+        is_loop_blocked = self.is_task and self.worker and isinstance(self.worker.wait, Wait)
         return self.reason in ("start", "turn") and not self.attempt.has_crashed and not is_loop_blocked
 
     def lasts_through(self, timers: list[Timer]) -> bool:
@@ -85,6 +86,10 @@ class Pauses:
         latest = [*reversed(self._pauses)]
         delays = [each for each in latest if each.reason in ("held", "slow") and not each.attempt.has_crashed]
         return delays + [each for each in latest if each.reason == "crash" and with_crashes]
+
+    def hold_a_survivor(self) -> bool:
+        """Whether a crash has frozen a thread that serves other requests too."""
+        return any(each.worker and each.attempt.is_survived_by(each.worker) for each in self._pauses)
 
     def of(self, attempt: Attempt) -> list[Pause]:
         return [pause for pause in self._pauses if pause.attempt is attempt]

@@ -146,10 +146,6 @@ class Scheduler:
         with self.lock:
             attempt.has_crashed = True
             self._add_pause(Pause("crash", attempt, attempt.strand, partial(self.stop, attempt)))
-            for worker in filter(attempt.is_survived_by, self.workers_of(attempt)):
-                for pause in self.pauses.of(attempt):
-                    if isinstance(worker.wait, Wait) and pause.resume == worker.wait.release:
-                        self.pauses.resume(pause)
 
     def add_timer(self, timer: Timer) -> None:
         with self.lock:
@@ -286,7 +282,9 @@ class Scheduler:
     def delays(self) -> list[Pause]:
         """The calls that are held or slow, and the crashed attempts for which another may be waiting."""
         living = (each for each in self.attempts if not each.has_crashed)
-        return self.pauses.delays(with_crashes=any(not each.has_returned or self.locked_out(each) for each in living))
+        may_be_needed = self.pauses.hold_a_survivor()
+        is_blocked = any(may_be_needed or not each.has_returned or self.locked_out(each) for each in living)
+        return self.pauses.delays(with_crashes=is_blocked)
 
     def locked_out(self, attempt: Attempt) -> list[Worker]:
         """Its threads that wait for a lock, and would keep a process from ending."""
@@ -340,7 +338,7 @@ def _survives(worker: Worker) -> bool:
 
 
 def _must_unwind(worker: Worker, wait: Wait) -> bool:
-    return (wait.is_timed or not worker.is_service) and not _survives(worker)
+    return (wait.is_timed or not worker.is_service or worker.work.has_crashed) and not _survives(worker)
 
 
 def _has_unseen_tasks(attempt: Attempt) -> bool:

@@ -42,7 +42,7 @@ class Turn:
         with scheduler.lock:
             blocked = scheduler.me() if self.blocked_loop else None
             ready = (each for each in scheduler.pauses.of(self.attempt) if each.is_ready)
-            rivals = [each.strand for each in ready if not blocked or each.loop_worker is not blocked]
+            rivals = [each.strand for each in ready if not blocked or each.worker is not blocked]
             if not self.blocked_loop:
                 rivals += [each.sleeper for each in scheduler.timers if each.sleeper and each.work is self.attempt]
         self.rivals = [each.path for each in rivals[:_MOST_RIVALS]]
@@ -160,7 +160,7 @@ async def taken_by_task(attempt: Attempt) -> Turn:
             with suppress(RuntimeError):  # the loop is closed
                 loop.call_soon_threadsafe(resumed.set)
 
-        with scheduler.pausing(Pause("turn", attempt, turn.strand, resume, worker)):
+        with scheduler.pausing(Pause("turn", attempt, turn.strand, resume, worker, is_task=True)):
             await resumed.wait()
         turn.note_rivals()
     return turn
@@ -185,7 +185,7 @@ def _pause(reason: Reason, attempt: Attempt, strand: Strand) -> None:
     __tracebackhide__ = True
     if worker := scheduler.me():
         wait = Wait(is_timed=True)
-        scheduler.block(worker, wait, pause=Pause(reason, attempt, strand, wait.release))
+        scheduler.block(worker, wait, pause=Pause(reason, attempt, strand, wait.release, worker))
 
 
 def _refuse_the_dead() -> None:
@@ -193,11 +193,10 @@ def _refuse_the_dead() -> None:
     __tracebackhide__ = True
     attempt, worker = work.owner(), scheduler.me()
     if isinstance(attempt, Attempt) and attempt.has_crashed:
-        if worker and attempt.is_survived_by(worker):
-            attempt.refusals += 1
-            if attempt.refusals <= _MOST_REFUSALS:
-                raise ConnectionAbortedError("the delivery that this call was for has crashed")
-        else:
+        with suppress(work.Stopped):
             _pause("turn", attempt, strands.current())
+        if worker and attempt.is_survived_by(worker) and attempt.refusals < _MOST_REFUSALS:
+            attempt.refusals += 1
+            raise ConnectionAbortedError("the delivery that this call was for has crashed")
         raise work.Stopped
     work.checkpoint()

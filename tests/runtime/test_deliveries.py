@@ -2,6 +2,7 @@
 
 import asyncio
 import queue
+import signal
 import sqlite3
 import sys
 import threading
@@ -13,6 +14,7 @@ import desk
 import pytest
 
 from pytest_loopgrid import AuditError, Harness
+from pytest_loopgrid.runtime import clock
 from pytest_loopgrid.timeline import Effect, Redelivered
 
 CRASH = "effect:refund:crash_after"
@@ -249,6 +251,45 @@ def test_a_worker_that_outlives_requests_outlives_a_crash(harness):
     assert [len(run.effects) for run in runs if "crash" in run.plan.id] == [1, 1]
     jobs.put(None)
     worker.join()
+
+
+def test_nor_does_such_a_workers_finally_save_the_next_delivery(harness):
+    jobs, done = queue.Queue(), set()
+
+    def serve():
+        for _ in iter(jobs.get, None):
+            with suppress(Exception):
+                try:
+                    keyed()
+                finally:
+                    done.add("T1")
+
+    (worker := threading.Thread(target=serve, daemon=True)).start()
+    run = replay(harness, CRASH, lambda: "skipped" if done else jobs.put("T1"), reset=done.clear)
+    assert (run.result, len(run.calls)) == (None, 2)
+    jobs.put(None)
+    worker.join()
+
+
+@pytest.mark.parametrize("plan", [CRASH, "effect:refund:overlap"])
+def test_an_interrupt_stops_every_delivery(harness, plan):
+    began, ended = [], []
+
+    def app():
+        began.append(1)
+        try:
+            if len(began) == 2:
+                clock.real_sleep(0.05)  # a signal does not wake a thread that is only about to block
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                while True:
+                    time.sleep(0)
+            keyed()
+        finally:
+            ended.append(1)
+
+    with pytest.raises(KeyboardInterrupt):
+        replay(harness, plan, app, reset=lambda: (began.clear(), ended.clear()))
+    assert ended == [1, 1]
 
 
 def test_a_second_crash_follows_at_depth_two(harness):
