@@ -110,6 +110,7 @@ class Harness:
         self.core.salt(name)
         self.core.watch(
             on_write=self.timeline.add,
+            on_verdict=self.timeline.add,
             on_error=lambda error, injected: self.timeline.add(Raised(error, injected)),
             on_breaks=lambda message: self.timeline.add(Alarm("breaks-core", message)),
         )
