@@ -56,11 +56,12 @@ class FollowUps:
     def of(self, plan: Plan, offers: Sequence[Offer], without: Sequence[Offer], outline: Hashable) -> Iterator[Fault]:
         """`without` are the offers of the same run less its last fault. Runs with one `outline` went the same way."""
         last, met = plan[-1], {(fault.point.party, fault.kind) for fault in plan if fault.point.party not in _EVIDENCE}
-        for fault in faults_in(without_the_middle_of_loops([*_new(after(last, offers), after(last, without))])):
-            is_repeat = _sort(fault) == _sort(last) and not last.detail
+        new = faults_in(without_the_middle_of_loops([*_new(after(last, offers), after(last, without))]))
+        retry = next((fault for fault in new if _sort(fault) == _sort(last) and not last.detail), None)
+        for fault in new:
             # A restart repeats every point. Where no money moves, the single faults have covered those.
             is_news = _sort(fault) not in self._swept and (fault.point.party, fault.kind) not in met
-            if is_repeat or ((is_news or fault.point.party in _PAYING) and (outline, fault) not in self._tried):
+            if fault is retry or ((is_news or fault.point.party in _PAYING) and (outline, fault) not in self._tried):
                 self._tried.add((outline, fault))
                 yield fault
 
