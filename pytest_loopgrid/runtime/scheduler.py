@@ -1,21 +1,20 @@
 """When all of the app's work is waiting, move on: end a run that is done, or else skip to the next deadline."""
 
-import asyncio
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from math import inf
 
 from pytest_loopgrid.runtime import clock, threads
 from pytest_loopgrid.runtime.attempt import Attempt
 from pytest_loopgrid.runtime.pauses import Pause, Pauses
+from pytest_loopgrid.runtime.roster import Roster, has_unseen_tasks, if_still_locked, survives
 from pytest_loopgrid.runtime.strands import Strand
 from pytest_loopgrid.runtime.threads import Activity
 from pytest_loopgrid.runtime.timers import Timer, Timers
-from pytest_loopgrid.runtime.work import Stopped, Work, checkpoint
-from pytest_loopgrid.runtime.workers import Role, Select, Strangers, Wait, Worker
+from pytest_loopgrid.runtime.work import Stopped, checkpoint
+from pytest_loopgrid.runtime.workers import Select, Strangers, Wait, Worker
 
 GRACE = 1.0
 """Real seconds by which computing may hold up a deadline, so that a loaded machine fires no timeout."""
@@ -28,35 +27,16 @@ _STALL = 0.25
 """Real seconds in one call of I/O, after which a thread is taken to wait for what a held call has locked."""
 
 
-def _if_still_locked(worker: Worker) -> Activity:
-    return worker.probe.look() if worker.probe.stalled_since < inf else "computing"
-
-
-class Scheduler:
+class Scheduler(Roster):
     def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.attempts: list[Attempt] = []
-        self.workers: dict[int | None, Worker] = {}
-        self.handovers: dict[object, Callable[[], bool]] = {}
-        """Work on its way to a thread, and for each whether a thread is free to take it."""
+        super().__init__()
         self.strangers = Strangers()
         self.timers = Timers()
-        self.changes = 0
         self.news_at = self.moved_at = clock.real()
         self._skipped_at_news = 0.0
         self.pauses = Pauses()
         self.look_within: Callable[[float], object] = lambda seconds: None
         """Asks the watchdog to look at the app within so many real seconds."""
-
-    def me(self) -> Worker | None:
-        return self.workers.get(threading.get_ident())
-
-    def enrol(self, work: Work, role: Role, handover: object = None) -> Worker:
-        with self.lock:
-            worker = self.workers.setdefault(threading.get_ident(), Worker(threading.current_thread(), work, role))
-            self.handovers.pop(handover, None)
-            self.changes += 1
-            return worker
 
     def retire(self, worker: Worker) -> None:
         with self.lock:
@@ -64,23 +44,6 @@ class Scheduler:
             for wait in worker.joiners:
                 wait.release()
             self.advance()
-
-    @contextmanager
-    def as_caller(self, attempt: Attempt) -> Iterator[None]:
-        """The thread may be a worker already, if the test started it."""
-        ident, caller = threading.get_ident(), Worker(threading.current_thread(), attempt, "caller")
-        before = self.workers.get(ident)
-        try:
-            with self.lock:
-                self.workers[ident] = caller
-                self.handovers.pop(attempt, None)
-            yield
-        finally:
-            with self.lock:
-                if before:
-                    self.workers[ident] = before
-                else:
-                    self.workers.pop(ident, None)
 
     def block(
         self,
@@ -94,7 +57,7 @@ class Scheduler:
         """Wait until `wait` is released, or for `timeout` seconds by the app's clock."""
 
         def is_wanted() -> bool:
-            return not wait.is_over and (not worker.work.has_crashed or _survives(worker))
+            return not wait.is_over and (not worker.work.has_crashed or survives(worker))
 
         try:
             with self.lock:
@@ -157,10 +120,6 @@ class Scheduler:
             self.timers.note_news()
             self.news_at, self._skipped_at_news = clock.real(), clock.skipped
 
-    def expect(self, attempt: Attempt) -> None:
-        """Nothing moves on until it has begun."""
-        self.handovers[attempt] = lambda: not attempt.stopped
-
     def begin(self, attempt: Attempt) -> None:
         with self.lock:
             if not self.attempts:
@@ -184,7 +143,7 @@ class Scheduler:
             attempt.ended = True
             attempt.on_stopped.clear()
             for worker in self.workers_of(attempt) if attempt.stopped else ():
-                worker.is_dormant = worker.role != "loop" and not _survives(worker)
+                worker.is_dormant = worker.role != "loop" and not survives(worker)
             for pause in self.pauses.of(attempt):
                 self.pauses.resume(pause)
             for other in self.attempts if attempt.has_crashed else ():
@@ -220,33 +179,17 @@ class Scheduler:
             for then in attempt.on_stopped:
                 then()
 
-    def has_unwound(self, attempt: Attempt) -> bool:
-        """Whether all of a stopped attempt's work has ended, or is blocked where nothing can reach it."""
-        with self.lock:
-            workers = (each for each in self.workers_of(attempt) if each.role != "loop" and not _survives(each))
-            if any(each.activity([], _if_still_locked) not in (None, "lock") for each in workers):
-                return False
-            loops = {task.get_loop() for task in attempt.tasks.copy()} - {asyncio._get_running_loop()}
-            return not any(loop.is_running() for loop in loops)
-
-    def workers_of(self, work: Work) -> list[Worker]:
-        return [worker for worker in self.workers.values() if worker.work is work]
-
-    def all_waiting(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
-        """Whether no thread or task of the app can get further. `unseen` judges those outside any wait we know."""
-        if self.is_handing_over():
-            return False
-        return all(worker.activity(self.attempts, unseen) in (None, "lock") for worker in [*self.workers.values()])
-
-    def advance(self, unseen: Callable[[Worker], Activity] = _if_still_locked) -> bool:
+    def advance(self, unseen: Callable[[Worker], Activity] = if_still_locked) -> bool:
         """Take one step if all are waiting. Call it with the lock held."""
         self.changes += 1
+        if self.is_handing_over():
+            return False
         if self.pauses.has_turns():
-            if is_due := self._are_all_stalled(unseen, 0):
+            if is_due := self.are_stalled(self.activities(unseen), 0):
                 self.pauses.give_turn()
                 self.moved_at = clock.real()
             return is_due
-        if self.pauses and self._are_all_stalled(unseen, _STALL) and self._end_a_delay(unseen):
+        if self.pauses and self._end_a_delay(unseen):
             return True
         if not self.attempts or not self.all_waiting(unseen):
             return False
@@ -286,17 +229,10 @@ class Scheduler:
         is_blocked = any(may_be_needed or not each.has_returned or self.locked_out(each) for each in living)
         return self.pauses.delays(with_crashes=is_blocked)
 
-    def locked_out(self, attempt: Attempt) -> list[Worker]:
-        """Its threads that wait for a lock, and would keep a process from ending."""
-        unseen = (each for each in self.workers_of(attempt) if each.wait is None and each.role != "caller")
-        return [each for each in unseen if each.probe.stalled_since < inf and not each.thread.daemon]
-
-    def _are_all_stalled(self, unseen: Callable[[Worker], Activity], seconds: float) -> bool:
-        workers = [*self.workers.values()]
-        return not self.is_handing_over() and all(each.is_stalled(self.attempts, unseen, seconds) for each in workers)
-
     def _end_a_delay(self, unseen: Callable[[Worker], Activity]) -> bool:
-        can_skip = self.all_waiting(unseen) and not self.is_awaiting_others()
+        if not self.are_stalled(activities := self.activities(unseen), _STALL):
+            return False
+        can_skip = "io" not in activities.values() and not self.is_awaiting_others()
         timers = [each for each in self.timers if can_skip and each.work.is_running and not self._is_idle(each)]
         delays = self.delays()
         for pause in [each for each in delays if each.reason != "crash"] or delays:
@@ -304,12 +240,6 @@ class Scheduler:
                 self.pauses.resume(pause)
                 return True
         return False
-
-    def is_handing_over(self) -> bool:
-        return any(is_due() for is_due in self.handovers.copy().values())
-
-    def is_app_waiting(self) -> bool:
-        return any(not attempt.has_returned and not attempt.has_crashed for attempt in self.attempts)
 
     def _is_idle(self, timer: Timer) -> bool:
         wakes, is_apps = self.timers.wakes(timer), self.is_apps(timer.work)
@@ -319,30 +249,15 @@ class Scheduler:
             allowed = _IDLE_WAKES if is_apps else _WAKES_IN_LATER_RUNS
         return wakes >= allowed or (timer.is_watchdog and not is_apps)
 
-    def is_apps(self, work: Work) -> bool:
-        return work.is_running or any(each.with_tests_work and each.parent is work for each in self.attempts)
-
     def _has_put_off(self, attempt: Attempt) -> bool:
         if self.pauses.of(attempt) or (attempt.guest and not attempt.guest.ended):
             return True
         timers = (timer for timer in self.timers if timer.work is attempt or not timer.work.is_running)
-        return any(not self._is_idle(timer) for timer in timers) or _has_unseen_tasks(attempt)
-
-    def is_awaiting_others(self) -> bool:
-        """Whether another process, or a loop that we cannot see into, may be at work for the app."""
-        return any(_has_unseen_tasks(each) or any(alive() for alive in each.children) for each in self.attempts)
-
-
-def _survives(worker: Worker) -> bool:
-    return isinstance(worker.work, Attempt) and worker.work.is_survived_by(worker)
+        return any(not self._is_idle(timer) for timer in timers) or has_unseen_tasks(attempt)
 
 
 def _must_unwind(worker: Worker, wait: Wait) -> bool:
-    return (wait.is_timed or not worker.is_service or worker.work.has_crashed) and not _survives(worker)
-
-
-def _has_unseen_tasks(attempt: Attempt) -> bool:
-    return any(not isinstance(task.get_loop(), asyncio.SelectorEventLoop) for task in attempt.tasks.copy())
+    return (wait.is_timed or not worker.is_service or worker.work.has_crashed) and not survives(worker)
 
 
 scheduler = Scheduler()

@@ -70,7 +70,7 @@ class Watchdog:
 
         now = clock.real()
         scheduler.workers = {ident: each for ident, each in scheduler.workers.items() if each.thread.is_alive()}
-        activities = {worker: worker.activity(scheduler.attempts, unseen) for worker in scheduler.workers.values()}
+        activities = scheduler.activities(unseen)
         self._lose_patience(activities, now)
         for attempt in scheduler.attempts:
             self._enforce_limits(attempt, activities, now)
@@ -79,7 +79,7 @@ class Watchdog:
         is_computing = (
             "computing" in activities.values() or scheduler.is_handing_over() or scheduler.strangers.were_busy
         )
-        next_due = scheduler.timers.fire_overdue(GRACE if is_computing or scheduler.pauses.has_turns() else 0)
+        next_due = scheduler.timers.fire_overdue(GRACE if is_computing or scheduler.pauses else 0)
         if next_due is None and not scheduler.pauses and not any(attempt.on_settled for attempt in scheduler.attempts):
             return _LONGEST_TICK
         return 0 if next_due == 0 else min(_TICK + (now - scheduler.moved_at) / 4, _LONGEST_TICK / 5)

@@ -96,12 +96,10 @@ class Worker:
         tasks = (task for run in runs for task in run.tasks.copy())
         return "io" if wait.loop is None or any(task.get_loop() is wait.loop for task in tasks) else None
 
-    def is_stalled(self, runs: Iterable[Work], unseen: Callable[["Worker"], Activity], seconds: float) -> bool:
-        """Whether it waits, or has been in one call for so long. It may wait for a lock in a database."""
-        activity, wait = self.activity(runs, unseen), self.wait
-        if activity != "io":
-            return activity != "computing"
-        return clock.real() - (wait.began if isinstance(wait, Select) else self.probe.stalled_since) >= seconds
+    def stalled_for(self) -> float:
+        """Real seconds in its present call of I/O."""
+        wait = self.wait
+        return clock.real() - (wait.began if isinstance(wait, Select) else self.probe.stalled_since)
 
 
 class Strangers:
