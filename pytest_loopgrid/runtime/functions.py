@@ -58,12 +58,13 @@ class Target:
 def _functions(target: Any) -> list[object]:
     if hasattr(target, "__func__"):
         return _functions(target.__func__)
-    if callable(getattr(target, "func", None)):  # a partial, or either framework's @tool
+    if own := first_answer(lambda adapter: adapter.tool_functions(target)):
+        return [function for method in own for function in _functions(method)]
+    if callable(getattr(target, "func", None)):  # a partial, or a framework's @tool
         return _functions(target.func)
     if hasattr(target, "__wrapped__"):
         return _functions(target.__wrapped__)
-    own = first_answer(lambda adapter: adapter.tool_functions(target)) or []
-    return [function for method in own for function in _functions(method)] or [target]
+    return [target]
 
 
 def _hides_names(function: FunctionType) -> bool:

@@ -7,7 +7,8 @@ import gc
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, partial, wraps
+from contextvars import ContextVar
+from functools import cache, lru_cache, partial, wraps
 from typing import Any, Protocol
 
 from pytest_loopgrid.runtime import work
@@ -19,32 +20,67 @@ from pytest_loopgrid.timeline.calls import tool_key
 
 
 class Handler(Protocol):
-    def __call__(self, passed: dict[str, Any], defaults: dict[str, Any], parameters: Collection[str] = ()) -> object:
-        """Takes the arguments that were passed, the defaults that were not, and every parameter's name if known."""
+    def __call__(
+        self,
+        passed: dict[str, Any],
+        defaults: dict[str, Any],
+        parameters: Collection[str] = (),
+        no_reply: Callable[[], Exception] | None = None,
+    ) -> object:
+        """Takes the arguments that were passed, the defaults that were not, and every parameter's name if known.
+
+        For a tool on a server, `no_reply` makes the error that a lost request or reply gives.
+        """
 
 
 _gates: dict[str, Gate] = {}
-_witnesses: list[set[str]] = []
+_listeners: list[Callable[[str], object]] = []
 _classes: list[type] = []
+_remote_names: dict[str, str] = {}
+"""For each name under which a framework offers an MCP tool, the server's own. Both are free of spelling."""
+_offered_as: ContextVar[tuple[str, ...]] = ContextVar("loopgrid_mcp_tool_being_called", default=())
+_key = lru_cache(1024)(tool_key)
 
 
 @contextmanager
-def replaced(name: str, handler: Handler, names_seen: set[str]) -> Iterator[None]:
-    """Within the block `handler` answers for the tool, and `names_seen` collects the name of every tool in use."""
-    gate = _gates.setdefault(tool_key(name), Gate(("<tool>", f"the tool {name}", 0)))
-    _witnesses.append(names_seen)
+def replaced(name: str, handler: Handler, on_seen: Callable[[str], object]) -> Iterator[None]:
+    """Within the block `handler` answers for the tool, and `on_seen` hears the name of every tool in use."""
+    gate = _gates.setdefault(_key(name), Gate(("<tool>", f"the tool {name}", 0)))
+    _listeners.append(on_seen)
     try:
-        with gate.answered_by(handler), on_every_adapter(lambda each: once_imported(each.module, partial(_gate, each))):
+        with gate.answered_by(handler), watched():
             yield
     finally:
-        _witnesses[:] = [each for each in _witnesses if each is not names_seen]
+        _listeners.remove(on_seen)
+
+
+def watched() -> AbstractContextManager[object]:
+    """Each framework that is loaded by the end of the block reports its tools, from then on."""
+    return on_every_adapter(lambda each: once_imported(each.module, partial(_gate, each)))
+
+
+def names_of(name: str) -> set[str]:
+    """Free of spelling: this name, and the server's own if a framework offers an MCP tool under it."""
+    return {_key(name), _remote_names.get(_key(name), _key(name))}
+
+
+def is_same(name: str, other: str) -> bool:
+    """Whether these name one tool: in two spellings, or with and without the prefix of its MCP server."""
+    return _key(name) in names_of(other) or _key(other) in names_of(name)
+
+
+def as_offered(name: str, offered: Collection[str]) -> str:
+    """The one offered name that means this tool, or else the name as it is."""
+    spellings = [each for each in offered if _key(each) == _key(name)]
+    prefixed = [each for each in offered if is_same(each, name)]
+    return name if name in offered else spellings[0] if spellings else prefixed[0] if len(prefixed) == 1 else name
 
 
 def exists(name: str) -> bool:
     """Whether a tool of this name has been built, used or not. This reads the whole heap."""
-    classes, key = tuple(_classes), tool_key(name)
+    classes = tuple(_classes)
     built = (each for each in gc.get_objects() if classes and issubclass(type(each), classes))
-    return any(tool_key(str(getattr(each, "name", ""))) == key for each in built)
+    return any(is_same(str(getattr(each, "name", "")), name) for each in built)
 
 
 @cache
@@ -58,17 +94,28 @@ def _gate(adapter: Adapter) -> AbstractContextManager[object]:
 
 def seen(*names: str) -> None:
     """The app has a tool by these names, and its calls would pass the gate."""
-    for each in _witnesses:
-        each.update(names)
+    for name in names:
+        for listener in _listeners:
+            listener(name)
+
+
+def named(names: Collection[str], remote: str | None) -> None:
+    """`seen`, for a tool whose own name on an MCP server is `remote`, or that is on none."""
+    for key in map(_key, names):
+        if remote:
+            _remote_names[key] = _key(remote)
+        else:
+            _remote_names.pop(key, None)
+    seen(*names)
 
 
 def has_gate(name: str) -> bool:
-    return tool_key(name) in _gates
+    return _key(name) in _gates
 
 
 def is_replaced(name: str) -> bool:
     """Whether a call from here would be kept from the real tool."""
-    gate = _gates.get(tool_key(name))
+    gate = _gates.get(_key(name))
     return gate is not None and (bool(gate.answers) or work.outlived())
 
 
@@ -76,7 +123,32 @@ def stand_in(name: str) -> Handler | None:
     """What takes this call, or None if the real tool may run. Raises for work that has outlived its test."""
     __tracebackhide__ = True
     seen(name)
-    return gate.admit() if (gate := _gates.get(tool_key(name))) else None
+    return gate.admit() if (gate := _gates.get(_key(name))) else None
+
+
+def remote_stand_in(name: str) -> Handler | None:
+    """`stand_in` for the name that goes to an MCP server. The test may have used any framework's name for it."""
+    __tracebackhide__ = True
+    names = (each for each in (*_offered_as.get(), name, *_gates) if is_same(each, name))
+    return stand_in(next(filter(is_replaced, names), name))
+
+
+def remote(names: tuple[str, ...], body: Any) -> Any:
+    """The function of a framework's MCP tool. It runs, and says which of two servers' like-named tools is meant."""
+
+    @contextmanager
+    def calling() -> Iterator[None]:
+        token = _offered_as.set(names)
+        try:
+            yield
+        finally:
+            _offered_as.reset(token)
+
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        with calling():
+            return await body(*args, **kwargs)
+
+    return wraps(body, updated=())(acall) if inspect.iscoroutinefunction(body) else calling()(body)
 
 
 def gated(name: str, body: Any, parameters: Collection[str] = (), context: Collection[str | None] = ()) -> Any:
@@ -106,18 +178,23 @@ def gated(name: str, body: Any, parameters: Collection[str] = (), context: Colle
     return wraps(body, updated=())(acall if inspect.iscoroutinefunction(body) else call)
 
 
-def gate_attributes(base: Any, attributes: Collection[str], swap: Callable[[Any, str, Any], object]) -> None:
+def gate_attributes(
+    base: Any,
+    attributes: Collection[str],
+    swap: Callable[[Any, str, Any], object],
+    on_name: Callable[[Any, str], object] = lambda tool, name: seen(name),
+) -> None:
     """From now on, reading one of these attributes of any tool of this class gives `swap(tool, attribute, value)`.
 
     That covers subclasses, tools that exist already, and functions that are set on an instance. A tool has a `name`,
-    and counts as seen when that is read.
+    and counts as seen when that is read, unless `on_name` says more.
     """
     read = base.__getattribute__
 
     def read_through_gate(tool: Any, attribute: str) -> Any:
         value = read(tool, attribute)
         if attribute == "name" and isinstance(value, str):
-            seen(value)
+            on_name(tool, value)
         return swap(tool, attribute, value) if attribute in attributes else value
 
     base.__getattribute__ = read_through_gate

@@ -17,6 +17,8 @@ class Binding:
     per_decision: int = 1
     free_text: frozenset[str] = frozenset()
     unit: Literal["dollars", "cents"] = "dollars"
+    aliases: frozenset[str] = frozenset()
+    """Its other names, free of spelling: the framework's own, with and without the prefix of an MCP server."""
 
 
 EffectStatus = Literal["paid", "replayed", "failed", "declined", "refused"]

@@ -71,6 +71,8 @@ class CrewAI(Adapter):
             callbacks.crash()
 
     def tool_functions(self, target: object) -> list[object] | None:
+        if callable(getattr(target, "func", None)):  # its `_run` only passes the call on
+            return None
         owner = target if isinstance(target, type) else type(target)
         methods = (getattr(owner, name, None) for name in ("_run", "_arun"))
         return [each for each in methods if callable(each) and not each.__module__.startswith("crewai.")] or None

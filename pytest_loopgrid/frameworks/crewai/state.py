@@ -1,5 +1,6 @@
 """CrewAI's process-wide state, for the length of one test."""
 
+import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from pytest_loopgrid.frameworks.crewai import callbacks, files, storage
 from pytest_loopgrid.runtime import swallowed
 from pytest_loopgrid.runtime.libraries import private
+from pytest_loopgrid.runtime.patching import patched
 from pytest_loopgrid.runtime.wrapping import replaced, wrapped
 from pytest_loopgrid.timeline import Timeline
 from pytest_loopgrid.timeline.values import snapshot
@@ -55,6 +57,7 @@ def isolated(timeline: Timeline) -> Iterator[None]:
             stack.enter_context(files.restored())
             _stop_tracing(stack)
             _lift_rate_limits(stack)
+            _skip_mcp_back_off(stack)
             _record_swallowed_errors(stack)
             _reuse_state_class(stack)
         _depth += 1
@@ -135,6 +138,19 @@ def _lift_rate_limits(stack: ExitStack) -> None:
     """`max_rpm` spares a provider that a script does not use. It would sleep for a minute, and leave a timer behind."""
     for name in "_wait_for_next_minute", "_reset_request_count":
         stack.enter_context(replaced(RPMController, name, lambda self: None))
+
+
+class _SleeplessAsyncio:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(asyncio, name)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(0)
+
+
+def _skip_mcp_back_off(stack: ExitStack) -> None:
+    """The MCP client sleeps between tries on an open connection, and the clock skips no time while one is open."""
+    stack.enter_context(patched(import_module("crewai.mcp.client"), "asyncio", _SleeplessAsyncio()))
 
 
 def _reuse_state_class(stack: ExitStack) -> None:

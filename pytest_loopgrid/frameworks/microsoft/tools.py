@@ -9,11 +9,22 @@ from pytest_loopgrid.runtime import tools
 
 
 def gate() -> None:
-    tools.gate_attributes(FunctionTool, {"func", "invoke", "__call__"}, _swapped)
+    tools.gate_attributes(FunctionTool, {"func", "invoke", "__call__"}, _swapped, _named)
+
+
+def _named(tool: Any, name: str) -> None:
+    tools.named([name], _remote_name(tool))
+
+
+def _remote_name(tool: Any) -> str | None:
+    return (getattr(tool, "additional_properties", None) or {}).get("_mcp_remote_name")
 
 
 def _swapped(tool: Any, attribute: str, value: Any) -> object:
-    if not tools.has_gate(name := getattr(tool, "name", "")):
+    name = getattr(tool, "name", "")
+    if _remote_name(tool):  # its client runs in full, retries included
+        return tools.remote((name,), value) if attribute == "func" and value else value
+    if not tools.has_gate(name):
         return value
     if attribute != "func":
         # A subclass's own may pay without ever reaching `func`, so it is part of the body that must not run.

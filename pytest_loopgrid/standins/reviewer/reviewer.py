@@ -12,12 +12,12 @@ from pytest_loopgrid.faults import Fault
 from pytest_loopgrid.runtime.adapters import first_answer
 from pytest_loopgrid.runtime.functions import Target
 from pytest_loopgrid.runtime.libraries import framework
+from pytest_loopgrid.runtime.tools import is_same
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.core import Core
 from pytest_loopgrid.standins.reviewer.terminal import answering_input
 from pytest_loopgrid.standins.witness import Witness
 from pytest_loopgrid.timeline import Alarm, Raised, Review
-from pytest_loopgrid.timeline.calls import tool_key
 from pytest_loopgrid.timeline.shown import named_values
 from pytest_loopgrid.timeline.values import attributes, snapshot
 
@@ -101,7 +101,7 @@ class Reviewer(StandIn):
 
         def allows(tool: str, request: object) -> bool:
             try:
-                if tools and tool_key(tool) not in map(tool_key, tools):
+                if tools and not any(is_same(tool, each) for each in tools):
                     return True
                 approved = self(_readable(request))
                 if then:

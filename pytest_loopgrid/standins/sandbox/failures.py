@@ -1,7 +1,7 @@
 """How a provider fails: the exceptions that it raises, and what its decline looks like."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,6 +31,8 @@ class Failures:
     """Given the provider's own exceptions, a sweep raises only those, since the app need handle no others."""
 
     own: tuple[Raisable, ...] = ()
+    no_reply: Callable[[], Exception] | None = None
+    """For a tool on a server. Whatever the tool itself may raise, the request or its reply can be lost."""
 
     @classmethod
     def of(cls, raises: Raises) -> "Failures":
@@ -39,16 +41,23 @@ class Failures:
 
     def choices(self, *, timeouts: bool = True) -> Iterator[Choice]:
         yield from ("before", "after")
-        yield from ((kind, _name(each)) for each in self.own[1:] for kind in ("before", "after"))
-        if timeouts and not self.own:
+        yield from ((kind, _name(each)) for each in self._named for kind in ("before", "after"))
+        if timeouts and not self.own and not self.no_reply:
             yield from ("timeout_before", "timeout_after")
 
     def error(self, fault: Fault) -> Exception:
+        if named := next((each for each in self._named if _name(each) == fault.detail), None):
+            return instance(named)
+        if self.no_reply:
+            return self.no_reply()
         if fault.kind.startswith("timeout"):
             return PaymentTimeout("the provider did not answer in time")
-        if not self.own:
-            return PaymentError("the connection to the payment provider was lost")
-        return instance(next((each for each in self.own if _name(each) == fault.detail), self.own[0]))
+        return instance(self.own[0]) if self.own else PaymentError("the connection to the payment provider was lost")
+
+    @property
+    def _named(self) -> tuple[Raisable, ...]:
+        """The errors other than the plain "before" and "after"."""
+        return (self.own or (PaymentError,)) if self.no_reply else self.own[1:]
 
 
 def is_raisable(given: object) -> bool:

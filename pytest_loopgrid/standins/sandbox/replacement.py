@@ -93,8 +93,9 @@ class Replacement:
             return self.allow
         return bool(_call_by_name(self.allow, {**effect.given, **flattened({**effect.implied, **effect.arguments})}))
 
-    def provider(self, given: dict[str, Any]) -> Provider:
-        return Provider(partial(_answer, self.returns, given), partial(self._decline, given), self.failures)
+    def provider(self, given: dict[str, Any], no_reply: Callable[[], Exception] | None = None) -> Provider:
+        failures = Failures(self.failures.own, no_reply)
+        return Provider(partial(_answer, self.returns, given), partial(self._decline, given), failures)
 
     def can_decline(self, result: object) -> bool:
         """Only where the test has said, or its result shows, what a decline looks like."""

@@ -1,7 +1,7 @@
 """The sandbox as a test uses it."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from decimal import Decimal
 from functools import partial
@@ -9,12 +9,12 @@ from threading import RLock
 from typing import Any, Unpack, get_args
 
 from pytest_loopgrid.faults import Choice
-from pytest_loopgrid.runtime import tools
 from pytest_loopgrid.runtime.functions import Target
 from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.sandbox.failures import Mode, Raises
 from pytest_loopgrid.standins.sandbox.ledger import Answered, Entries, Ledger, Provider
+from pytest_loopgrid.standins.sandbox.named_tools import NamedTools
 from pytest_loopgrid.standins.sandbox.orders import Order, OrderBook
 from pytest_loopgrid.standins.sandbox.replacement import Allow, Options, Replacement
 from pytest_loopgrid.standins.stripe import Stripe
@@ -33,8 +33,7 @@ class Sandbox(StandIn):
         self._ledger = Ledger(context.timeline, context.seed)
         self._orders = OrderBook(context.seed)
         self._bound: set[str] = set()
-        self._tools_replaced: list[str] = []
-        self._tools_seen: set[str] = set()
+        self._named = NamedTools(context)
         self._stripe = Stripe(context)
         self._is_under_faults = False
         self._lock = RLock()
@@ -90,8 +89,7 @@ class Sandbox(StandIn):
         if not isinstance(name, str) or not tool_key(name):
             raise TypeError(f"replace_tool takes a tool's name, not {name!r}; `replace` takes a function or a tool")
         replacement = Replacement(tool or name, **options)
-        self._undo.enter_context(tools.replaced(name, partial(self._pay, replacement), self._tools_seen))
-        self._tools_replaced.append(name)
+        self._named.replace(name, partial(self._pay, replacement), replacement.binding)
         self._bind(replacement.binding)
 
     def observe(
@@ -121,16 +119,13 @@ class Sandbox(StandIn):
         described = f"the {mode!r} fault armed on {tool}"
         return self._injector.arm("effect", tool_key(tool), mode, occurrence, described=described)
 
-    def intercepting(self) -> AbstractContextManager[object]:
-        return self._stripe.intercepting()
+    @contextmanager
+    def intercepting(self) -> Iterator[None]:
+        with self._stripe.intercepting(), self._named.intercepting():
+            yield
 
     def unplayed(self, *, app_failed: bool) -> list[str]:
-        seen = set(map(tool_key, self._tools_seen.copy()))
-        return [
-            f"replace_tool({name!r}) matched no tool: check the name, or remove it if this test builds no such tool"
-            for name in self._tools_replaced
-            if tool_key(name) not in seen and not tools.exists(name)
-        ]
+        return self._named.unmatched()
 
     @contextmanager
     def branch(self, branch: Branch) -> Iterator[None]:
@@ -138,7 +133,7 @@ class Sandbox(StandIn):
         self._ledger, self._orders, self._bound = self._ledger.copy(), self._orders.copy(), self._bound.copy()
         self._is_under_faults = branch.clean is not None
         try:
-            with self._stripe.branch(branch):
+            with self._stripe.branch(branch), self._named.branch(branch):
                 yield
         finally:
             (self._ledger, self._orders, self._bound), self._is_under_faults = trunk, False
@@ -149,13 +144,14 @@ class Sandbox(StandIn):
         passed: dict[str, Any],
         defaults: dict[str, Any],
         parameters: Collection[str] = (),
+        no_reply: Callable[[], Exception] | None = None,
     ) -> object:
         if parameters and (unknown := replacement.unknown_among(dict.fromkeys([*parameters, *passed, *defaults]))):
             self._timeline.add(Alarm("unscripted", unknown))
         try:
             effect = replacement.effect(passed, defaults)
             effect = replace(effect, allowed=self._allows(replacement, effect))
-            answered = self._receive(effect, replacement.provider(defaults | passed), replacement.can_decline)
+            answered = self._receive(effect, replacement.provider(defaults | passed, no_reply), replacement.can_decline)
         except Exception as error:
             # The test's own function failed. A framework would swallow that, and the call would look blocked.
             self._timeline.add(Effect(replacement.tool, snapshot(passed), status="failed", raised=True))
