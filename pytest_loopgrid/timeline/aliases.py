@@ -5,10 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_loopgrid.timeline.calls import Call, tool_key
-from pytest_loopgrid.timeline.conversation import ModelTurn
-from pytest_loopgrid.timeline.effects import Binding
-from pytest_loopgrid.timeline.records import Record, Review, Write
+from pytest_loopgrid.timeline import Binding, ModelTurn, Record, Review, Write
+from pytest_loopgrid.timeline.calls import tool_key
 
 _NAMING_A_TOOL = "tool", "tool_name", "name", "action", "function"
 
@@ -38,12 +36,15 @@ def _renamed(record: Record, names: Mapping[str, str]) -> Record:
         return name(value) if isinstance(value, str) and key in _NAMING_A_TOOL else value
 
     if isinstance(record, ModelTurn):
-        calls = tuple(Call(name(call.tool), call.arguments, call.raw) for call in record.reply.calls)
+        calls, scripted = (
+            tuple(replace(call, tool=name(call.tool)) for call in each)
+            for each in (record.reply.calls, record.scripted)
+        )
         schemas = {name(tool): schema for tool, schema in record.request.schemas.items()}
         request = replace(record.request, tools=tuple(map(name, record.request.tools)), schemas=schemas)
-        return replace(record, request=request, reply=replace(record.reply, calls=calls))
+        return replace(record, request=request, reply=replace(record.reply, calls=calls), scripted=scripted)
     if isinstance(record, Write):
         return replace(record, payload=within(record.payload))
     if isinstance(record, Review):
-        return replace(record, shown=within(record.shown), values=within(record.values))
+        return replace(record, shown=within(record.shown), arguments=within(record.arguments))
     return record
