@@ -1,4 +1,4 @@
-"""An MCP server that notes in a file when it starts and what it really does. Give it the file, and a socket for HTTP."""
+"""An MCP server that notes in a file when it starts and what it does. Give it the file, and a socket for HTTP."""
 
 import sys
 from pathlib import Path
@@ -18,7 +18,7 @@ class Credit(BaseModel):
 
 
 def build(diary: Path):
-    server = Server("shop", log_level="ERROR")
+    server = Server("shop", log_level="CRITICAL")
 
     def note(deed):
         with diary.open("a") as file:

@@ -23,7 +23,7 @@ def server_of(shop, **options):
 
 async def ask(loopgrid, server):
     async with server:
-        return await Agent(client=loopgrid.model.microsoft_client(), tools=[server]).run("Refund A1")
+        return await Agent(client=loopgrid.model.chat_client(), tools=[server]).run("Refund A1")
 
 
 @pytest.mark.parametrize(("prefix", "name"), [(None, "refund"), ("shop", "refund"), ("shop", "shop_refund")])
