@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self
 
+from pytest_loopgrid.runtime.tools import as_offered
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
-from pytest_loopgrid.timeline.calls import Call, plain, tool_key
+from pytest_loopgrid.timeline.calls import Call, plain
 
 _CHARACTERS_PER_TOKEN = 4
 _MOST_PIECES = 200
@@ -36,7 +37,7 @@ class Answer:
     @classmethod
     def to(cls, request: ModelRequest, reply: Reply, id: str) -> Self:
         calls = tuple(
-            SentCall(f"call_{id}{place}", _as_offered(call.tool, request.tools), arguments_text(call))
+            SentCall(f"call_{id}{place}", as_offered(call.tool, request.tools), arguments_text(call))
             for place, call in enumerate(reply.calls)
         )
         told = sum(map(_tokens, request.messages))
@@ -101,14 +102,6 @@ def as_json(value: object) -> Any:
         return int(value)
     # Models send money as a number, which frameworks read as a float. Digits that a float would lose go as text.
     return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else str(value)
-
-
-def _as_offered(tool: str, offered: tuple[str, ...]) -> str:
-    """Frameworks respell the names of tools, and a model answers with the spelling that it was shown."""
-    if tool in offered:
-        return tool
-    key = tool_key(tool)
-    return next((name for name in offered if tool_key(name) == key), tool)
 
 
 def _cut(text: str) -> str:
