@@ -213,3 +213,19 @@ def test_a_react_action_before_an_invented_answer_is_the_action():
     step = 'Thought: pay\nAction: refund\nAction Input: {"order": "A1", "amount": 25}'
     assert react.read_reply(Reply(f"{step}\nObservation: re_1\nFinal Answer: Refunded")) == Reply("pay", (A1,))
     assert not react.read_reply(Reply(f"Final Answer: I would write\n{step}")).calls
+
+
+@pytest.mark.parametrize("plan", ["delivery:1:repeated", "model:1:overlap", "model:2:overlap", "model:4:overlap"])
+def test_each_delivery_of_a_request_plays_the_script_from_its_start(harness, plan):
+    told = []
+
+    def app():
+        told.append(said := [])
+        for chat in Chat(harness.model, "Refund it"), Chat(harness.model, "Refund it"):
+            said += [chat.ask(), chat.ask()]
+
+    harness.sandbox.replace(desk.pay, tool="refund")
+    harness.model.script(A1, "First.", B7, "Second.")
+    harness.only_fault = plan
+    harness.sweep(app, redeliver=True)
+    assert told == [[A1, "First.", B7, "Second."]] * 5  # three clean runs, and the two deliveries

@@ -1,7 +1,7 @@
 """LangGraph, and LangChain's agents and tools."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -24,17 +24,11 @@ class LangGraph(Adapter):
         "langchain_anthropic",
         "langsmith",
     )
-    environment: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2"), "false"
-    )
+    # The first outranks LangSmith's other variables. LangChain refuses to run if the second is on without it.
+    environment: ClassVar[Mapping[str, str]] = {"LANGSMITH_TRACING_V2": "false", "LANGCHAIN_TRACING": "false"}
 
     def isolated(self, timeline: "Timeline") -> AbstractContextManager[object]:
-        # These packages load their modules one by one, as they are needed.
-        with ExitStack() as stack:
-            stack.enter_context(once_imported("langsmith.utils", lambda: _part("state").untraced()))
-            stack.enter_context(once_imported("langchain_core.tools.base", lambda: _part("state").tool_errors()))
-            stack.enter_context(once_imported("langgraph.prebuilt.tool_node", lambda: _part("state").node_errors()))
-            return stack.pop_all()
+        return once_imported(self.module, lambda: _part("state").isolated())
 
     def gate_tools(self) -> None:
         _part("tools").gate()

@@ -7,16 +7,28 @@ from typing import Any
 
 from pytest_loopgrid.runtime import swallowed
 from pytest_loopgrid.runtime.errors import passed_through
+from pytest_loopgrid.runtime.patching import once_imported
 from pytest_loopgrid.runtime.wrapping import replaced, wrapped
 
 
-def untraced() -> AbstractContextManager[None]:
+@contextmanager
+def isolated() -> Iterator[None]:
+    """These packages load their modules one by one, as they are needed."""
+    with (
+        once_imported("langsmith.utils", _untraced),
+        once_imported("langchain_core.tools.base", _tool_errors),
+        once_imported("langgraph.prebuilt.tool_node", _node_errors),
+    ):
+        yield
+
+
+def _untraced() -> AbstractContextManager[None]:
     """LangSmith reads its variables only once, and an app can switch it on in code."""
     return replaced(sys.modules["langsmith.utils"], "tracing_is_enabled", lambda *args, **kwargs: False)
 
 
 @contextmanager
-def tool_errors() -> Iterator[None]:
+def _tool_errors() -> Iterator[None]:
     """They are recorded as they leave the tool, since any middleware around it may catch them."""
     tools = sys.modules["langchain_core.tools.base"]
     real_run, real_arun = tools.BaseTool.run, tools.BaseTool.arun
@@ -37,7 +49,7 @@ def tool_errors() -> Iterator[None]:
         yield
 
 
-def node_errors() -> AbstractContextManager[None]:
+def _node_errors() -> AbstractContextManager[None]:
     return wrapped(sys.modules["langgraph.prebuilt.tool_node"], "_handle_tool_error", _handled_by_node)
 
 

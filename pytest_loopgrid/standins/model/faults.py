@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_loopgrid.faults import Choice, Fault
 from pytest_loopgrid.standins.model import schemas, verdicts
+from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.hindsight import Hindsight
 from pytest_loopgrid.standins.model.known import Known, ends
 from pytest_loopgrid.standins.model.mistakes import ON_MONEY, Mistake, mistakes, money_paths
@@ -35,16 +36,15 @@ _UNKNOWN_CALL = Call("unknown_tool")
 class ScriptFaults:
     """For one run of a sweep."""
 
-    def __init__(self, context: Context, scripts: Collection[Script], clean: Sequence[ModelTurn]) -> None:
+    def __init__(self, context: Context, scripts: Collection[Script], clean: CleanRun) -> None:
         self._injector, self._log = context.injector, context.timeline.log
-        self._numbering, self._hindsight = Numbering(scripts, clean), Hindsight(self._log)
-        self._clean = {turn.turn: turn.request for turn in clean}
+        self._numbering, self._hindsight = Numbering(scripts, clean.turns), Hindsight(self._log)
+        self._clean = clean
 
     def vary(self, turn: ModelTurn, before: Place | None) -> tuple[list[ModelTurn], bool]:
         """The turns to play in place of this one, and whether it is still due after them."""
         assert turn.turn
-        history = self._clean.get(turn.turn, turn.request).messages
-        at = _Turn(turn, turn.turn, history, before, len(self._log.records), self._hindsight)
+        at = _Turn(turn, turn.turn, self._clean, before, len(self._log.records), self._hindsight)
         with ExitStack() as stack:
             name = self._numbering.turn(turn.turn)
             fault = stack.enter_context(self._injector.at("model", name, at.choices, like=at.likeness))
@@ -67,8 +67,7 @@ class _Turn:
 
     turn: ModelTurn
     id: TurnId
-    history: Sequence[Message]
-    """As on the clean run, so that a mistake's id means the same after other faults."""
+    clean: CleanRun
     before: Place | None
     step: int
     hindsight: Hindsight
@@ -175,7 +174,7 @@ class _Turn:
 
     def _unasked(self, tool: str) -> Call | None:
         """A call from the tool's schema. If the model has already called the tool, that call about another record."""
-        earlier = (call for message in self.history for call in message.calls)
+        earlier = (call for message in self._history for call in message.calls)
         made = [call for call in (*earlier, *self.turn.reply.calls) if tool_key(call.tool) == tool_key(tool)]
         if not made:
             schema = {**self._schema(tool), "type": "object"}
@@ -188,7 +187,10 @@ class _Turn:
         return self.hindsight.bindings.get(tool_key(call.tool)) or self.hindsight.led_to(id)
 
     def _mistakes(self, call: Call) -> list[Mistake]:
-        return [] if call.raw is not None else list(mistakes(call.arguments, self._schema(call.tool), self._known))
+        if (key := (self.id, repr(call))) not in self.clean.mistakes:
+            found = mistakes(call.arguments, self._schema(call.tool), self._known) if call.raw is None else ()
+            self.clean.mistakes[key] = list(found)
+        return self.clean.mistakes[key]
 
     def _answers_mistakes(self) -> list[Mistake]:
         return list(mistakes(self._structured.fields, {}, self._known)) if self._structured else []
@@ -197,6 +199,11 @@ class _Turn:
         offered = self.turn.request.schemas
         return offered.get(tool) or next((offered[name] for name in offered if tool_key(name) == tool_key(tool)), {})
 
+    @property
+    def _history(self) -> Sequence[Message]:
+        """As on the clean run, so that a mistake's id means the same after other faults."""
+        return self.clean.requests.get(self.id, self.turn.request).messages
+
     @cached_property
     def _structured(self) -> verdicts.Structured | None:
         return None if self.turn.reply.calls else verdicts.structured(self.turn.reply.text)
@@ -204,7 +211,7 @@ class _Turn:
     @cached_property
     def _known(self) -> Known:
         self.hindsight.catch_up()
-        return Known(self.history, self.hindsight.orders(self.step))
+        return Known(self._history, self.hindsight.orders(self.step))
 
 
 def _offered(found: Sequence[Mistake], binding: Binding) -> Iterator[Choice]:

@@ -13,6 +13,7 @@ from pytest_loopgrid.isolation import real_keys
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.model import asking, react
 from pytest_loopgrid.standins.model.answer import Answer
+from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.faults import ScriptFaults
 from pytest_loopgrid.standins.model.order import Order
 from pytest_loopgrid.standins.model.places import Place, Places
@@ -44,7 +45,7 @@ class Player(StandIn):
         self._faults: ScriptFaults | None = None
         self._scripts: dict[str | None, Script] = {}
         self._straying: Straying | None = None
-        self._places, self._order = Places(), Order()
+        self._places, self._order, self._clean_run = Places(), Order(), CleanRun()
         self._held: dict[int, tuple[Call, ...]] = {}
         self._answered: Counter[tuple[str | None, ...]] = Counter()
         self._is_recorded = False
@@ -98,7 +99,8 @@ class Player(StandIn):
         self._places, self._held = self._places.copy(), self._held.copy()
         self.requests, self.conversations = self.requests[:], self.conversations.copy()
         self.clean = branch.clean
-        clean = [record for record in branch.clean or () if isinstance(record, ModelTurn)]
+        played = [record for record in branch.clean or () if isinstance(record, ModelTurn)]
+        clean = self._clean_run = self._clean_run if played and self._clean_run.is_of(played) else CleanRun(played)
         self._faults = ScriptFaults(self._context, self._scripts.values(), clean)
         if branch.clean is not None:
             self._straying = Straying(self._scripts, clean, self._places, self._faults, self._context.injector)

@@ -1,16 +1,19 @@
 """The scripts once a fault has knocked the app off them. The model carries on as a real one would."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 from pytest_loopgrid.faults import Injector
+from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.faults import ScriptFaults
 from pytest_loopgrid.standins.model.places import Place, Places
 from pytest_loopgrid.standins.model.script import Script, fitting, model_error, only_one
 from pytest_loopgrid.timeline import ModelRequest, ModelTurn
 from pytest_loopgrid.timeline.conversation import TurnId
 
-_Asked = dict[TurnId, ModelRequest]
+_MOST_COMPARED = 50
 
 
 class Straying:
@@ -19,22 +22,15 @@ class Straying:
     def __init__(
         self,
         scripts: Mapping[str | None, Script],
-        clean: Sequence[ModelTurn],
+        clean: CleanRun,
         places: Places,
         faults: ScriptFaults,
         injector: Injector,
     ) -> None:
-        self._scripts, self._faults, self._injector = scripts, faults, injector
-        self._openings: dict[str | None, _Asked] = {}
-        self._followers: dict[TurnId, _Asked] = {}
+        self._scripts, self._clean, self._faults, self._injector = scripts, clean, faults, injector
         self._at_start = places.latest.copy()
         self._latest: dict[tuple[int, str | None], Place] = {}
         """For each delivery of the app's request, and each script."""
-        for played in clean:
-            if played.turn and played.follows:
-                self._followers.setdefault(played.follows, {})[played.turn] = played.request
-            if played.turn and not (played.follows and played.request.tool_results):
-                self._openings.setdefault(played.turn[0], {})[played.turn] = played.request
 
     def play(self, request: ModelRequest, before: Place | None) -> Place | None:
         place = (before and self._go_on(request, before)) or self._find_the_way(request)
@@ -46,32 +42,38 @@ class Straying:
         if before.queued:
             return self._unless_down(before, replace(before.queued[0], request=request), before.queued[1:])
         reached = before.script.name, before.position
-        if due := reached if before.is_due else self._nearest(self._followers.get(reached, {}), request):
+        if due := reached if before.is_due else self._nearest(self._clean.followers.get(reached, ()), request):
             return self._play(request, due, before)
         return self._close(request, before) if request.tool_results else None
 
     def _find_the_way(self, request: ModelRequest) -> Place | None:
         """With no history of its calls the model knows nothing of them: go to where this conversation began."""
         scripts = fitting(self._scripts.values(), request)
-        openings = {id: asked for script in scripts for id, asked in self._openings.get(script.name, {}).items()}
-        same = {id: asked for id, asked in openings.items() if asked.messages == request.messages}
+        names = {script.name for script in scripts}
+        same = [id for id in self._clean.openings_for.get(request.messages, ()) if id[0] in names]
         if not (script := only_one([each for each in scripts if not same or any(id[0] == each.name for id in same)])):
             return None
         if request.tool_results and not same and (latest := self._last_in(script.name)):
             return self._go_on(request, latest)  # a history that the app rewrote
-        if opening := self._nearest(openings, request):
+        if opening := self._nearest(same or self._clean.openings.get(script.name, ()), request):
             return self._play(request, opening, None)
         words = ModelTurn(request, script.closing_words(script.position))
         return self._unless_down(Place(script, words, script.position - 1), words)
 
-    def _nearest(self, turns: _Asked, request: ModelRequest) -> TurnId | None:
+    def _nearest(self, turns: Sequence[TurnId], request: ModelRequest) -> TurnId | None:
         """Of the turns that answered the most similar request, the last that this delivery has come to."""
-        if len(turns) > 1:
-            same = [id for id, asked in turns.items() if asked.messages == request.messages]
-            alike = [id for id, asked in turns.items() if (asked.agent, asked.tools) == (request.agent, request.tools)]
-            ids = same or alike or list(turns)
-            return next((id for id in reversed(ids) if id[1] <= self._reached(id[0])), ids[0])
-        return next(iter(turns), None)
+        if len(turns) < 2:
+            return turns[0] if turns else None
+        reached, asked = self._reached(turns[0][0]), self._clean.requests
+        last = bisect_right(turns, reached, key=lambda id: id[1])
+        nearest_first = chain(reversed(range(last)), range(last, len(turns)))
+        alike = None
+        for id in (turns[place] for place in islice(nearest_first, _MOST_COMPARED)):
+            if asked[id].messages == request.messages:
+                return id
+            if not alike and (asked[id].agent, asked[id].tools) == (request.agent, request.tools):
+                alike = id
+        return alike or turns[max(last - 1, 0)]
 
     def _reached(self, name: str | None) -> int:
         if latest := self._latest.get((self._injector.delivery, name)):
