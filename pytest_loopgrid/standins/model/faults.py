@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from pytest_loopgrid.faults import Choice, Fault
+from pytest_loopgrid.runtime import tools
 from pytest_loopgrid.standins.model import schemas, verdicts
 from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.hindsight import Hindsight
@@ -175,7 +176,7 @@ class _Turn:
     def _unasked(self, tool: str) -> Call | None:
         """A call from the tool's schema. If the model has already called the tool, that call about another record."""
         earlier = (call for message in self._history for call in message.calls)
-        made = [call for call in (*earlier, *self.turn.reply.calls) if tool_key(call.tool) == tool_key(tool)]
+        made = [call for call in (*earlier, *self.turn.reply.calls) if tools.is_same(call.tool, tool)]
         if not made:
             schema = {**self._schema(tool), "type": "object"}
             return Call(tool, schemas.example(tool, schema, schema, self._known)) if "properties" in schema else None
@@ -197,7 +198,7 @@ class _Turn:
 
     def _schema(self, tool: str) -> Any:
         offered = self.turn.request.schemas
-        return offered.get(tool) or next((offered[name] for name in offered if tool_key(name) == tool_key(tool)), {})
+        return offered.get(tools.as_offered(tool, offered), {})
 
     @property
     def _history(self) -> Sequence[Message]:

@@ -29,7 +29,7 @@ class Hindsight:
             for step in range(self._read, end := len(self._log.records)):
                 record = self._log.records[step]
                 if isinstance(record, Binding):
-                    self.bindings[tool_key(record.tool)] = record
+                    self.bindings |= dict.fromkeys([tool_key(record.tool), *record.aliases], record)
                 elif isinstance(record, Ordered):
                     self._orders.append((step, record.id))
                 elif isinstance(record, Effect):
@@ -49,7 +49,8 @@ class Hindsight:
     def led_to(self, turn: TurnId) -> Binding | None:
         """The tool that had an effect before the model's next turn, if no call under its own name accounts for that."""
         effect = self._next_effect.get(turn)
-        return None if not effect or tool_key(effect.tool) in self._asked_for else self.bindings[tool_key(effect.tool)]
+        binding = self.bindings.get(tool_key(effect.tool)) if effect else None
+        return binding if binding and self._asked_for.isdisjoint([tool_key(binding.tool), *binding.aliases]) else None
 
     def tool_failed(self, start: int, end: int, results: tuple[str, ...]) -> bool:
         """Whether between these steps a payment failed, or an exception reached the framework or the model."""
