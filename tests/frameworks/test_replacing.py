@@ -116,3 +116,21 @@ def test_replacing_a_tool_object_replaces_every_function_behind_it(harness, fram
     }
     harness.sandbox.replace(make[framework](later), tool="refund")
     assert harness.run(lambda: later("A1", 25)).effects == [REFUND]
+
+
+@pytest.mark.parametrize("lines", [("import agents", "REPLACE"), ("REPLACE", "import agents")], ids=" then ".join)
+def test_the_agents_sdk_is_gated_though_it_loads_mcp_halfway_through_its_own_import(pytester, lines):
+    steps = "; ".join(lines).replace("REPLACE", "loopgrid.sandbox.replace_tool('refund')")
+    script = pytester.makepyfile(f"""
+        import asyncio
+        from pytest_loopgrid import Harness
+
+        async def real(context, arguments):
+            return "the real tool ran"
+
+        with Harness(evidence=False) as loopgrid:
+            {steps}
+            asyncio.run(agents.FunctionTool("refund", "", {{}}, real).on_invoke_tool(None, '{{"amount": 25}}'))
+            print(loopgrid.sandbox.ledger)
+    """)
+    assert "refund(amount=25)" in pytester.runpython(script).stdout.str()
