@@ -74,6 +74,9 @@ class CrewDesk(Desk):
 
         return LoopGridCrewAI(**options)
 
+    def options_for(self, bridge):
+        return {}
+
     def crew(self, *tools, role="Refunds", react=False, agent_options=None, **options):
         from crewai import Agent, Crew, Task
         from crewai.tools import BaseTool, tool
@@ -96,6 +99,9 @@ class MicrosoftDesk(Desk):
         from pytest_loopgrid.bridges.microsoft import LoopGridMicrosoftAgent
 
         return LoopGridMicrosoftAgent(**options)
+
+    def options_for(self, bridge):
+        return {"middleware": bridge.middleware}
 
     def agent(self, *tools, middleware=None, **options):
         from agent_framework import Agent

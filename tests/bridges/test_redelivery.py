@@ -1,0 +1,38 @@
+"""A queue that delivers one request again: after success, after failure, at the same time, and after a crash."""
+
+import os
+
+import pytest
+from bridges.desks import REFUND, terms
+
+from pytest_loopgrid.bridges import ActionDenied
+
+DEPTH = int(os.environ.get("BRIDGES_REDELIVERY_DEPTH", "1"))
+
+
+def handler(desk, **key):
+    def handle():
+        bridge = desk.new_bridge()
+        decision = bridge.start_decision(**terms(), **key)["decision_id"]
+        try:
+            with bridge.decision_context(decision):
+                desk.ask(**desk.options_for(bridge))
+        except ActionDenied as denial:
+            if denial.reason != "already_attempted":
+                raise
+
+    desk.harness.model.script(REFUND, "Done.")
+    return handle
+
+
+def test_with_the_requests_id_as_its_key_no_delivery_pays_twice(desk):
+    sweep = desk.harness.sweep(handler(desk, idempotency_key="request-1"), redeliver=True, depth=DEPTH)
+    print(sweep)
+    assert not sweep.findings
+    assert max(len(run.effects) for run in sweep.runs) == 1
+
+
+@pytest.mark.loopgrid(ignore=["duplicate-effect"])
+def test_with_no_key_a_second_delivery_pays_again(microsoft_desk):
+    sweep = microsoft_desk.harness.sweep(handler(microsoft_desk), redeliver=True)
+    assert max(len(run.effects) for run in sweep.runs) > 1
