@@ -21,7 +21,7 @@ from pytest_loopgrid.bridges.forks import renew_in_each_process
 from pytest_loopgrid.bridges.gate import DecisionGate
 from pytest_loopgrid.bridges.mandate import Mandate
 from pytest_loopgrid.bridges.outbox import PendingEvent, fresh_key
-from pytest_loopgrid.bridges.payloads import digest, plain
+from pytest_loopgrid.bridges.payloads import claims_success, digest, plain
 from pytest_loopgrid.bridges.record import BLOCKING, TERMS, opens_the_same, resumable_mandate
 from pytest_loopgrid.bridges.scope import DecisionScope
 from pytest_loopgrid.bridges.wrapping import setting
@@ -31,7 +31,6 @@ from pytest_loopgrid.timeline.money import Unit
 MAX_DECISIONS = 10_000
 """How many decisions a bridge remembers. An older one runs only after `reauthorize`."""
 
-_SUCCESSES = ("succeeded", "success", "successful", "completed", "paid", "ok")
 _latest: ContextVar[DecisionGate | None] = ContextVar("loopgrid_latest_decision", default=None)
 
 Arguments = ParamSpec("Arguments")
@@ -224,7 +223,7 @@ class Bridge:
         """Record what the downstream system reports. Recording the same outcome again adds nothing."""
         outcome, gate = checked.filled("outcome", outcome), self._gate(decision_id)
         observer = checked.actor("observer", observer)
-        if str(outcome.get("status")).lower() in _SUCCESSES:
+        if claims_success(outcome):
             with self._reporting():
                 gate.check_success()
         event = PendingEvent("outcome_observed", outcome, "system", observer, digest([observer, outcome]))

@@ -10,9 +10,13 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from pytest_loopgrid.timeline.calls import tool_key
+
 MAX_CAPTURED_BYTES = 500_000
 """Core refuses a request above 2 MB, so larger content is only committed to."""
 
+_SUCCESS = {"succeeded", "success", "successful", "paid", "refunded", "credited", "settled", "executed"}
+_DONE = {"ok", "completed", "complete", "done", "processed", "confirmed"}
 _MAX_FIELD_BYTES = 1000
 _MASK = b'"**********"'
 
@@ -90,6 +94,15 @@ def without_content(payload: Mapping[str, Any]) -> dict[str, Any]:
             is_long = len(_canonical(value)) > _MAX_FIELD_BYTES
             smaller |= committed(field, value, capture=False) if is_long else {field: value}
     return smaller
+
+
+def claims_success(outcome: Mapping[str, Any]) -> bool:
+    """Whether an outcome says that the action took effect. "Done" does only by itself: a rejection too can be done."""
+    for said in (tool_key(str(outcome.get(name))) for name in ("status", "state", "result", "outcome")):
+        words = set(said.split("_"))
+        if said in _DONE or (words & _SUCCESS and not words & {"no", "not", "never", "nothing"}):
+            return True
+    return any(outcome.get(flag) is True for flag in _SUCCESS)
 
 
 def token_usage(reported: Mapping[str, Any] | None) -> dict[str, int] | None:

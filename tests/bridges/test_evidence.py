@@ -84,9 +84,9 @@ def test_a_model_call_is_recorded_with_its_model_usage_and_finish_reason(desk):
 def test_the_response_commitment_covers_tool_calls(desk):
     commitments = []
     for amount in 25, 25, 26:
-        desk.open(proposed_action={"tool": "refund", "order": "A1", "amount": amount}, privacy_mode="full")
+        desk.open(proposed_action={"tool": "refund", "order": "A1", "amount": amount})
         desk.play(call("refund", order="A1", amount=amount))
-        commitments.append(desk.payloads("model_completed")[0]["response_commitment"]["sha256"])
+        commitments.append(desk.payloads("model_completed")[0]["output_commitment"]["sha256"])
     assert commitments[0] == commitments[1] != commitments[2]
 
 

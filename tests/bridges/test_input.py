@@ -21,6 +21,15 @@ from pytest_loopgrid.bridges.payloads import MAX_CAPTURED_BYTES, committed, plai
         ({"proposed_action": {"tool": "refund", "amount": 25, "arguments": {"amount": 2500}}}, "two values"),
         ({"policy": {"policy_id": "refunds", "decision": "allowed"}}, "policy.decision"),
         ({"policy": {"decision": "auto_allowed"}}, "policy_id or a version"),
+        ({"proposed_action": {"tool": "refund", "arguments": "hi"}}, "must be a mapping"),
+        ({"proposed_action": {"tool": "refund", "arguments": None}}, "must be a mapping"),
+        ({"proposed_action": {"steps": "refund"}}, "list of calls"),
+        ({"proposed_action": {"steps": [{"tool": "cancel"}, "refund"]}}, "name its tool"),
+        ({"proposed_action": {"steps": [{"tool": "refund", "arguments": [25]}]}}, "must be a mapping"),
+        ({"proposed_action": {"amount": 5, "steps": [{"tool": "refund", "amount": 25}]}}, "less than their sum"),
+        ({"agent": {"id": "a" * 129}}, "at most 128"),
+        ({"policy": {"policy_id": "p" * 129, "decision": "blocked"}}, "at most 128"),
+        ({"amount_unit": "euros"}, "amount_unit"),
         ({"max_tool_calls": 0}, "max_tool_calls"),
         ({"max_tool_calls": True}, "max_tool_calls"),
         ({"free_arguments": "note"}, "list of names"),
@@ -31,6 +40,18 @@ def test_a_bad_decision_is_refused_before_anything_is_signed(microsoft_desk, cha
     with pytest.raises(ValueError, match=message):
         microsoft_desk.open(**changes)
     assert microsoft_desk.bridge.client.list_decisions() == []
+
+
+@pytest.mark.parametrize("name", ["r" * 129, "nul\0"])
+def test_an_actor_that_core_cannot_store_does_not_jam_the_outbox(microsoft_desk, name):
+    bridge, decision = microsoft_desk.bridge, microsoft_desk.open("human_approval_required")
+    with pytest.raises(ValueError, match="reviewer must"):
+        bridge.record_human_review(decision, reviewer=name, approved=True)
+    with pytest.raises(ValueError, match="observer must"):
+        bridge.record_outcome(decision, {"status": "failed"}, observer=name)
+    with pytest.raises(ValueError, match="agent_id must"):
+        microsoft_desk.new_bridge(agent_id=name)
+    bridge.assert_healthy(decision)
 
 
 def test_values_that_would_crash_core_are_signed_as_text(microsoft_desk):
