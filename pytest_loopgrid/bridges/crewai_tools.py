@@ -22,7 +22,6 @@ from pytest_loopgrid.bridges import mcp
 from pytest_loopgrid.bridges.scope import DecisionScope, running
 from pytest_loopgrid.bridges.tool_call import ToolCall, ToolParameter, by_name, declared_by, parameters_of
 from pytest_loopgrid.bridges.wrapping import Intercepted, Method, like, wrap_once, wrap_overrides
-from pytest_loopgrid.timeline.calls import tool_key
 
 scopes: ContextVar[DecisionScope | None] = ContextVar("loopgrid_crewai_scope", default=None)
 
@@ -54,7 +53,8 @@ class ToolWrappers:
 
     def _judge_of(self, tool: Any) -> DecisionScope | None:
         if scopes.get() is None:
-            self.outside_decisions(tool.name)
+            for name in filter(None, _names(tool)):
+                self.outside_decisions(name)
         return _judge_of(tool)
 
     def _entry(self, body: str, method: Method) -> Method:
@@ -112,7 +112,13 @@ def _judge_of(tool: Any) -> DecisionScope | None:
     scope = scopes.get()
     source = getattr(tool, "_original_tool", None) or tool
     own = source.__class__.__module__.startswith(_CREWAI_OWN_TOOLS)
-    return scope if scope and scope.guards(tool.name, harmless=own) else None
+    return scope if scope and scope.guards(scope.name_of(*_names(tool)), harmless=own) else None
+
+
+def _names(tool: Any) -> tuple[str, str | None]:
+    """The tool's name, and for an MCP tool the one that its server knows."""
+    source = getattr(tool, "_original_tool", None) or tool
+    return tool.name, source.original_tool_name if isinstance(source, MCPNativeTool | MCPToolWrapper) else None
 
 
 def _body(method: Method) -> Method:
@@ -131,7 +137,8 @@ def _whole(judge_of: Callable[[Any], DecisionScope | None], method: Method) -> M
 def _gated_tool(scope: DecisionScope, tool: Any, body: Method) -> Method:
     if scope.in_action:
         return body
-    return _gated(scope, tool.name, parameters_of(tool.args_schema), getattr(tool, "func", body), body)
+    name = scope.name_of(*_names(tool))
+    return _gated(scope, name, parameters_of(tool.args_schema), getattr(tool, "func", body), body)
 
 
 def _gated(
@@ -161,7 +168,7 @@ def _mcp_request(method: Method) -> Method:
         if admitted := running.get():
             import_module("mcp")
             mcp.watch_sessions()
-            admitted.traffic.is_whole_tool |= tool_key(admitted.call.tool) == tool_key(tool.name)
+            admitted.traffic.is_whole_tool |= admitted.call.tool in _names(tool)
         return await method(tool, **arguments)
 
     return run_async

@@ -25,7 +25,8 @@ class McpTraffic:
         answers = list(self.answers.values())
         if any(answer is None for answer in answers) or (self.is_whole_tool and not answers):
             return "effect_unknown"
-        return "failed" if self.is_whole_tool and getattr(answers[-1], "isError", False) else None
+        flags = "isError", "is_error"  # before and since mcp 2
+        return "failed" if self.is_whole_tool and any(getattr(answers[-1], flag, False) for flag in flags) else None
 
 
 traffic: ContextVar[McpTraffic | None] = ContextVar("loopgrid_mcp_traffic", default=None)

@@ -62,7 +62,7 @@ def _called(method: Method) -> Method:
 def _run(scope: DecisionScope, tool: FunctionTool, arguments: Mapping[str, Any], body: Method) -> Any:
     _raise_if_spent(tool)
     run = scope.arun if inspect.iscoroutinefunction(_function_of(tool)) else scope.run
-    return run(_tool_call(tool, arguments), body)
+    return run(_tool_call(scope, tool, arguments), body)
 
 
 def _raise_if_spent(tool: FunctionTool) -> None:
@@ -88,7 +88,7 @@ def _own_invoke(method: Method) -> Method:
             by_keyword = {name: value for name, value in options.items() if name in declared}
             given = by_keyword or getattr(options.get("context"), "arguments", {})
         with setting(_invoking, tool):
-            return await scope.arun(_tool_call(tool, dict(given)), partial(method, tool, **options))
+            return await scope.arun(_tool_call(scope, tool, dict(given)), partial(method, tool, **options))
 
     return invoke
 
@@ -102,8 +102,10 @@ def _called_on_server(method: Method) -> Method:
         if scope is None or scope.in_action:
             return await body()
         arguments = {name: value for name, value in kwargs.items() if name != "_meta"}
-        tools = {(each.additional_properties or {}).get("_mcp_remote_name"): each for each in server._functions}
-        call = _tool_call(tools[tool_name], arguments) if tool_name in tools else ToolCall(tool_name, arguments, {})
+        tools = {_remote_name(each): each for each in server._functions}
+        call = (
+            _tool_call(scope, tools[tool_name], arguments) if tool_name in tools else ToolCall(tool_name, arguments, {})
+        )
         return await (scope.arun(call, body) if scope.guards(call.tool) else body())
 
     return call_tool
@@ -112,7 +114,13 @@ def _called_on_server(method: Method) -> Method:
 def _judge_of(tool: FunctionTool) -> DecisionScope | None:
     """The scope whose gate the tool must pass, if any. A local sub-agent need not, since its own tools must."""
     scope = scopes.get()
-    return scope if scope and scope.guards(tool.name, harmless=_is_local_agent(tool)) else None
+    if scope and scope.guards(scope.name_of(tool.name, _remote_name(tool)), harmless=_is_local_agent(tool)):
+        return scope
+    return None
+
+
+def _remote_name(tool: FunctionTool) -> str | None:
+    return (tool.additional_properties or {}).get("_mcp_remote_name")
 
 
 def _is_local_agent(tool: FunctionTool) -> bool:
@@ -126,7 +134,7 @@ def _function_of(tool: FunctionTool) -> Any:
     return tool.func.func if isinstance(tool.func, FunctionTool) else tool.func
 
 
-def _tool_call(tool: FunctionTool, given: Mapping[str, Any]) -> ToolCall:
+def _tool_call(scope: DecisionScope, tool: FunctionTool, given: Mapping[str, Any]) -> ToolCall:
     arguments = {name: value for name, value in given.items() if not isinstance(value, FunctionInvocationContext)}
     parameters = parameters_of(tool.input_model) or {
         name: ToolParameter(schema.get("default", NO_DEFAULT) if isinstance(schema, Mapping) else NO_DEFAULT)
@@ -141,4 +149,4 @@ def _tool_call(tool: FunctionTool, given: Mapping[str, Any]) -> ToolCall:
                 and not isinstance(declared.default, FieldInfo)
             ):
                 parameters[name] = ToolParameter(declared.default, parameters[name].annotation)
-    return ToolCall(tool.name, arguments, parameters)
+    return ToolCall(scope.name_of(tool.name, _remote_name(tool)), arguments, parameters)

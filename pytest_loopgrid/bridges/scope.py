@@ -31,6 +31,13 @@ class DecisionScope:
         """Whether a tool must pass the gate. A proposed one always must, whatever else is said of it."""
         return self.gate.proposes(tool) or not (harmless or tool_key(tool) in self.read_only_tools)
 
+    def name_of(self, tool: str, on_its_server: str | None) -> str:
+        """A framework prefixes an MCP tool's name. The proposal, and `read_only_tools`, may leave the prefix out."""
+        if not on_its_server or self.gate.proposes(tool):
+            return tool
+        is_known = self.gate.proposes(on_its_server) or tool_key(on_its_server) in self.read_only_tools
+        return on_its_server if is_known else tool
+
     @property
     def in_action(self) -> bool:
         """Whether the caller is an admitted tool's own code. The tools that it calls are part of the action."""

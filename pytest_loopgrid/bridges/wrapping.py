@@ -14,7 +14,7 @@ _hooked: set[type] = set()
 
 
 def wrap_once(owner: type, name: str, wrap: Wrap) -> None:
-    method = inspect.getattr_static(owner, name, None)
+    method = next((vars(kind)[name] for kind in owner.__mro__ if name in vars(kind)), None)
     if inspect.isfunction(method) and getattr(method, "loopgrid_gate", None) is not method:
         wrapper: Any = wrap(method)
         wrapper.loopgrid_gate = wrapper
@@ -40,8 +40,8 @@ def wrap_overrides(base: type, wrappers: Mapping[str, Wrap]) -> None:
         _hooked.add(base)
         own = vars(base).get("__init_subclass__")
         base.__init_subclass__ = classmethod(init_subclass)  # type: ignore[assignment,method-assign]
-        for kind in _descendants(base):
-            wrap_in(kind)
+    for kind in _descendants(base):  # each time, since another library may have put back a method that it had patched
+        wrap_in(kind)
 
 
 def _descendants(kind: type) -> Iterator[type]:

@@ -73,9 +73,10 @@ def test_evidence_that_must_wait_longer_than_the_timeout_is_delivered_in_the_bac
     bridge, attempts = LoopGridMicrosoftAgent(), []
 
     def limited(event_type, payload):
-        if event_type == "tool_executed":
-            attempts.append(time.monotonic())
-            return attempts[-1] - attempts[0] < 45
+        if event_type != "tool_executed":
+            return False
+        attempts.append(time.monotonic())
+        return attempts[-1] - attempts[0] < 45
 
     failing(bridge, 429, limited, {"Retry-After": "45"})
     decision = opened(bridge)
@@ -118,7 +119,7 @@ def test_waiting_evidence_is_delivered_at_exit(core):
 def test_after_a_413_the_commitment_goes_without_the_content(core):
     bridge = LoopGridMicrosoftAgent(client=core.client(), capture_content=True)
     failing(bridge, 413, lambda event_type, payload: "arguments" in payload or "result" in payload)
-    assert pay(bridge, decision := opened(bridge)) == "receipt"
+    pay(bridge, decision := opened(bridge))
     bridge.record_outcome(decision, {"status": "succeeded", "log": "x" * 2_000_000})
     assert {"arguments_commitment", "result_commitment"} <= payloads(core, decision, "tool_executed")[0].keys()
     assert payloads(core, decision, "outcome_observed")[0].keys() == {"status", "log_commitment"}

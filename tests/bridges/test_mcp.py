@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -57,8 +57,12 @@ def test_a_call_is_sent_once_and_signed_as_it_ended(server, monkeypatch, make, o
     url, ledger = server
     ledger.write_text("")
     refund, bridge = make(url, 2 if order == "slow" else 30, monkeypatch), LoopGridCrewAI(client=Core().client())
-    decision = bridge.start_decision(**terms(proposed_action={"tool": refund.name, "order": order}))["decision_id"]
-    with bridge.decision_context(decision), suppress(RuntimeError):
+    name = "refund" if order == "declined" else refund.name  # with or without the server's prefix
+    decision = bridge.start_decision(**terms(proposed_action={"tool": name, "order": order}))["decision_id"]
+    with (
+        bridge.decision_context(decision),
+        pytest.raises(RuntimeError) if (make, order) == (native, "slow") else nullcontext(),
+    ):
         refund.run(order=order)
     bridge.shutdown()
     events = bridge.get_decision(decision)["events"]

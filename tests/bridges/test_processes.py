@@ -105,7 +105,8 @@ def test_racing_workers_pay_no_decision_twice_though_some_are_killed(bridge, led
             return signed
 
         mine.client.add_event = asking
-        for n in sorted(range(DECISIONS), key=lambda n, shuffle=random.Random(number): n + 3 * shuffle.random()):
+        shuffle = random.Random(number)
+        for n in sorted(range(DECISIONS), key=lambda n: n + 3 * shuffle.random()):
             if mine is not bridge:
                 mine.start_decision(**terms(), idempotency_key=f"r{n}")
             pay(mine, decisions[n], ledger, then=lambda: die_if(1))
@@ -113,7 +114,7 @@ def test_racing_workers_pay_no_decision_twice_though_some_are_killed(bridge, led
     codes = forked(*(lambda number=number: worker(number) for number in range(WORKERS)))
     paid, killed = Counter(ledger.read_text().split()), codes.count(-signal.SIGKILL)
     print(f"{len(paid)} of {DECISIONS} paid, at most {max(paid.values())} times each; exit codes {codes}")
-    assert killed and killed + codes.count(0) == WORKERS
+    assert 0 < killed == WORKERS - codes.count(0)
     assert set(paid.values()) == {1}
     assert len(paid) >= DECISIONS - killed
     assert bridge.client.verify_workspace()["valid"]
