@@ -1,5 +1,6 @@
 """CrewAI's MCP tools retry, and hide failures, beneath the gate."""
 
+import asyncio
 import socket
 import subprocess
 import sys
@@ -49,6 +50,11 @@ def by_url(url, seconds, monkeypatch):
     return mcp_tool_wrapper.MCPToolWrapper({"url": url}, "refund", SCHEMA, "shop")
 
 
+async def on_a_loop(tool, order):
+    return tool.run(order=order)
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize("make", [native, by_url])
 @pytest.mark.parametrize(
     ("order", "paid", "status"), [("A1", 1, "completed"), ("declined", 0, "failed"), ("slow", 1, "effect_unknown")]
@@ -63,7 +69,8 @@ def test_a_call_is_sent_once_and_signed_as_it_ended(server, monkeypatch, make, o
         bridge.decision_context(decision),
         pytest.raises(RuntimeError) if (make, order) == (native, "slow") else nullcontext(),
     ):
-        refund.run(order=order)
+        # With no loop running, CrewAI's native tool fails as it disconnects from an HTTP server.
+        asyncio.run(on_a_loop(refund, order)) if make is native else refund.run(order=order)
     bridge.shutdown()
     events = bridge.get_decision(decision)["events"]
     assert ledger.read_text().split() == [order] * paid
