@@ -229,3 +229,40 @@ def test_each_delivery_of_a_request_plays_the_script_from_its_start(harness, pla
     harness.only_fault = plan
     harness.sweep(app, redeliver=True)
     assert told == [[A1, "First.", B7, "Second."]] * 5  # three clean runs, and the two deliveries
+
+
+def on_crewai(refund, tickets):
+    from crewai import LLM, Agent, Crew, Task
+    from crewai.tools import tool
+
+    def handle(ticket):
+        llm = LLM(model="gpt-4o-mini", base_url="http://127.0.0.1:0/v1")
+        clerk = Agent(role="Clerk", goal="Refund", backstory="Brief", llm=llm, tools=[tool("refund")(refund)])
+        return Crew(agents=[clerk], tasks=[Task(description=ticket, expected_output="status", agent=clerk)]).kickoff()
+
+    with ThreadPoolExecutor() as pool:
+        return [output.raw for output in pool.map(handle, tickets)]
+
+
+async def on_microsoft(refund, tickets):
+    from agent_framework import Agent
+    from agent_framework.openai import OpenAIChatClient
+
+    clerk = Agent(client=OpenAIChatClient(model="gpt-4o-mini", base_url="http://127.0.0.1:0/v1"), tools=[refund])
+    return [reply.text for reply in await asyncio.gather(*map(clerk.run, tickets))]
+
+
+@pytest.mark.parametrize(("handle", "in_react"), [(on_crewai, False), (on_crewai, True), (on_microsoft, False)])
+def test_two_tickets_of_one_real_agent_keep_their_places_under_a_fault(harness, handle, in_react):
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+        return desk.pay(order, amount)
+
+    harness.sandbox.replace(desk.pay, tool="refund")
+    harness.model.react, harness.only_fault = in_react, "call:refund.2:repeated"
+    harness.model.script(A1, "A1 is done.", when="A1")
+    harness.model.script(B7, "B7 is done.", when="B7")
+    (run,) = harness.sweep(lambda: handle(refund, ["Refund B7", "Refund A1"])).runs
+    assert run.result == ["B7 is done.", "A1 is done."]
+    asked = [each for turn in run.records(ModelTurn) for each in turn.reply.calls]
+    assert sorted(asked, key=repr) == [A1, B7, B7]
