@@ -14,6 +14,8 @@ from pytest_loopgrid.bridges.forks import renew_in_each_process
 RETRY_PAUSES: Sequence[float] = (0, 0.1, 0.4)
 """Seconds to wait before each retry of a call to Core."""
 
+_SDK_TIMEOUT = 30
+
 
 @dataclass(frozen=True)
 class CoreFailure:
@@ -69,6 +71,11 @@ _turns = _Turns()
 class CoreConnection:
     client: LoopGrid
 
+    @property
+    def _timeout(self) -> float:
+        """The SDK passes its own on to httpx, so that may also be None or an `httpx.Timeout`."""
+        return httpx.Timeout(self.client.timeout).read or _SDK_TIMEOUT
+
     def record_of(self, decision_id: str) -> Answer:
         return self._retried(lambda: self.client.get_decision(decision_id))
 
@@ -84,7 +91,7 @@ class CoreConnection:
     def append(self, send: Callable[[], object], *, once: bool = False) -> Answer:
         def in_turn() -> object:
             turn = _turns.of(self.client)
-            if not turn.acquire(timeout=self.client.timeout):
+            if not turn.acquire(timeout=self._timeout):
                 raise TimeoutError
             try:
                 return send()
@@ -105,7 +112,7 @@ class CoreConnection:
             pause = failure.retry_after or next(pauses, None)
             if once or pause is None or not failure.passing:
                 return failure
-            if time.monotonic() + pause - started >= (self.client.timeout or float("inf")):
+            if time.monotonic() + pause - started >= self._timeout:
                 return failure
             if pause:
                 time.sleep(pause)

@@ -41,7 +41,7 @@ class Courier:
     def note(self, outbox: Undelivered) -> None:
         """Hear how a delivery ended."""
         with self._lock:
-            if outbox.obstacle:
+            if outbox.obstacle and outbox.obstacle.status != 404:  # Core will never know that decision
                 self._outboxes[outbox] = None
             else:
                 self._outboxes.pop(outbox, None)

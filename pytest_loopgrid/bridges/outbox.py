@@ -101,7 +101,7 @@ class Outbox:
 
     def _send_all(self) -> str | None:
         waiting = self._waiting
-        while waiting:
+        while waiting and waiting is self._waiting:  # it may be discarded meanwhile
             event = waiting[0]
             event.answer = answer = self._send(event)
             if isinstance(answer, CoreFailure):
