@@ -54,9 +54,13 @@ def replaced(name: str, handler: Handler, on_seen: Callable[[str], object]) -> I
         _listeners.remove(on_seen)
 
 
-def watched() -> AbstractContextManager[object]:
-    """Each framework that is loaded by the end of the block reports its tools, from then on."""
-    return on_every_adapter(lambda each: once_imported(each.module, partial(_gate, each)))
+def watched(beside: str | None = None) -> AbstractContextManager[object]:
+    """A framework that is loaded by the end of the block, with the module `beside`, reports its tools for good."""
+
+    def once_whole(adapter: Adapter) -> AbstractContextManager[object]:  # a framework may import `beside` halfway
+        return once_imported(beside, partial(_gate, adapter)) if beside else _gate(adapter)
+
+    return on_every_adapter(lambda each: once_imported(each.module, partial(once_whole, each)))
 
 
 def names_of(name: str) -> set[str]:

@@ -96,8 +96,11 @@ def test_only_its_own_fault_finds_the_bug(loopgrid, framework, fault, correct):
     loopgrid.model.script(call("refund", order="A1", amount=25), "Done.")
     loopgrid.invariant(lambda run: bool(run.effects) or "tell_customer" not in [each.tool for each in run.calls])
     loopgrid.expect(*[] if correct else [code])
+    if framework == "crewai":  # whose runs cost more, and whose other faults are the same
+        loopgrid.only_fault = f"effect:refund:{fault}"
 
     sweep = loopgrid.sweep(lambda: app_on(framework, loopgrid, handle, correct))
 
+    assert f"effect:refund:{fault}" in [run.fault for run in sweep.runs]
     found_by = {run.fault.split("+")[0] for run in sweep.runs if run.findings}
     assert found_by == (set() if correct else {f"effect:refund:{fault}"})

@@ -90,3 +90,18 @@ def test_a_review_that_only_a_fault_brings_does_not_shift_the_text(harness):
     harness.reviewer.script("kim", True, "quit")
     runs = {run.fault: run for run in harness.sweep(chat).runs}
     assert runs["effect:mail:before"].result == ("kim", True, "quit")
+
+
+def test_nor_does_a_review_that_a_fault_skips(harness):
+    def chat():
+        with suppress(ConnectionError):
+            mail(input("You: "))
+            input("Pay? [y/n] ")
+        return input("You: ")
+
+    def mail(to): ...
+
+    harness.sandbox.observe(mail)
+    harness.reviewer.script("kim", True, "quit")
+    runs = {run.fault: run for run in harness.sweep(chat).runs}
+    assert (runs["effect:mail:before"].result, runs["effect:mail:before"].records(Review)) == ("quit", [])

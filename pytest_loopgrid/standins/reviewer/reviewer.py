@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import RLock
 from typing import Any
@@ -31,6 +31,9 @@ class _Answers:
     asked: int = 0
     forgiving: bool = False
     """Under a sweep's fault, one question too many gets the last answer again, or starts a conversation over."""
+    text_prompts: set[str] = field(default_factory=set)
+    review_prompts: set[str] = field(default_factory=set)
+    """What `input()` asked with no fault. A sweep's runs share both."""
 
     def coming(self) -> Answer | str | None:
         if self.asked < len(self.strict):
@@ -38,6 +41,36 @@ class _Answers:
         if not (self.forgiving and self.strict):
             return None
         return self.strict[self.asked % len(self.strict) if isinstance(self.strict[0], str) else -1]
+
+    def text(self, prompt: str) -> str | None:
+        """What is typed, if this is no review. A fault may skip or add a review, and text keeps its place."""
+        if self.forgiving and prompt in self.review_prompts - self.text_prompts:
+            return None
+        while self.forgiving and prompt in self.text_prompts and self._is_skipped(prompt):
+            self.asked += 1
+        if not isinstance(coming := self.coming(), str):
+            if not self.forgiving:
+                self.review_prompts.add(prompt)
+            return None
+        if not self.forgiving:
+            self.text_prompts.add(prompt)
+        self.asked += 1
+        return coming
+
+    def verdict(self) -> Answer | str | None:
+        coming = self.coming()
+        if self.forgiving and isinstance(coming, str) and self._verdicts:
+            return self._verdicts[-1]
+        self.asked += 1
+        return coming
+
+    @property
+    def _verdicts(self) -> list[Answer]:
+        return [each for each in self.strict if not isinstance(each, str)]
+
+    def _is_skipped(self, prompt: str) -> bool:
+        is_review = not isinstance(self.coming(), str)
+        return is_review and prompt not in self.review_prompts and self.asked < len(self.strict)
 
 
 class Reviewer(StandIn):
@@ -142,12 +175,9 @@ class Reviewer(StandIn):
         finally:
             self._answers = trunk
 
-    def _typed(self) -> str | None:
+    def _typed(self, prompt: str) -> str | None:
         with self._lock:
-            if not isinstance(coming := self._answers.coming(), str):
-                return None
-            self._answers.asked += 1
-            return coming
+            return self._answers.text(prompt)
 
     def _review(self, positional: list[Any], named: dict[str, Any], apply: Callable[[Any], object]) -> bool:
         positional, named = list(map(_readable, positional)), {name: _readable(item) for name, item in named.items()}
@@ -170,8 +200,7 @@ class Reviewer(StandIn):
     def _next_answer(self, apply: Callable[[Any], object], fault: Fault | None) -> tuple[Answer, bool]:
         """The answer, and whether the test meant it."""
         answers = self._answers
-        coming = answers.coming()
-        answers.asked += 1
+        coming = answers.verdict()
         if fault:
             return False if fault.kind == "rejects" else TimeoutError("the reviewer did not answer"), True
         if answers.standing:

@@ -18,7 +18,7 @@ _DEBUGGERS = ("bdb", "cmd", "pdb", "_pytest", "IPython")
 
 
 @contextmanager
-def answering_input(review: Callable[[str], bool], text: Callable[[], str | None]) -> Iterator[None]:
+def answering_input(review: Callable[[str], bool], text: Callable[[str], str | None]) -> Iterator[None]:
     """The reviewer sees what a person would: the lines printed since the last prompt, and then the prompt."""
     real_input, real_print = builtins.input, builtins.print
     screen: deque[str] = deque(maxlen=_LINES)
@@ -35,7 +35,7 @@ def answering_input(review: Callable[[str], bool], text: Callable[[], str | None
             return real_input(prompt)
         shown = "\n".join([*screen, str(prompt)])
         screen.clear()
-        if (scripted := text()) is not None:
+        if (scripted := text(str(prompt))) is not None:
             return scripted
         approved = review(shown)
         typed = first_answer(lambda adapter: adapter.typed_answer(asker, approved))

@@ -1,9 +1,12 @@
 """How a provider fails: the exceptions that it raises, and what its decline looks like."""
 
 import inspect
+import json
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from io import BytesIO
+from typing import Any, Literal
 
 import httpx
 
@@ -12,6 +15,8 @@ from pytest_loopgrid.faults import Choice, Fault
 Mode = Literal["before", "after", "declined", "timeout_before", "timeout_after", "slow"]
 Raisable = type[Exception] | Exception
 Raises = Raisable | Sequence[Raisable] | None
+
+_MESSAGE = "the provider failed (injected)"
 
 
 class PaymentError(ConnectionError):
@@ -41,12 +46,12 @@ class Failures:
 
     def choices(self, *, timeouts: bool = True) -> Iterator[Choice]:
         yield from ("before", "after")
-        yield from ((kind, _name(each)) for each in self._named for kind in ("before", "after"))
+        yield from ((kind, name) for name in self._named for kind in ("before", "after"))
         if timeouts and not self.own and not self.no_reply:
             yield from ("timeout_before", "timeout_after")
 
     def error(self, fault: Fault) -> Exception:
-        if named := next((each for each in self._named if _name(each) == fault.detail), None):
+        if named := self._named.get(str(fault.detail)):
             return instance(named)
         if self.no_reply:
             return self.no_reply()
@@ -55,9 +60,12 @@ class Failures:
         return instance(self.own[0]) if self.own else PaymentError("the connection to the payment provider was lost")
 
     @property
-    def _named(self) -> tuple[Raisable, ...]:
-        """The errors other than the plain "before" and "after"."""
-        return (self.own or (PaymentError,)) if self.no_reply else self.own[1:]
+    def _named(self) -> dict[str, Raisable]:
+        """The errors other than the plain "before" and "after". A second of one class gets a number."""
+        named: dict[str, Raisable] = {}
+        for each in (self.own or (PaymentError,)) if self.no_reply else self.own[1:]:
+            named[f"{_name(each)}{len(named) + 1}" if _name(each) in named else _name(each)] = each
+        return named
 
 
 def is_raisable(given: object) -> bool:
@@ -76,23 +84,48 @@ def checked(given: object) -> Raisable:
 
 def instance(given: Raisable) -> Exception:
     """A new exception each time, so that no run sees another's traceback."""
-    if isinstance(given, Exception):
-        copy = type(given).__new__(type(given), *given.args)
-        copy.args = given.args
-        vars(copy).update(vars(given))
-        return copy
-    request = httpx.Request("POST", "http://provider.invalid")
-    known = {"request": request, "response": httpx.Response(503, request=request)}
-    message = "the provider failed (injected)"
-    if not inspect.isfunction(given.__init__):
-        return given(message)
-    parameters = [*inspect.signature(given.__init__).parameters.values()][1:]
-    gathering = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
-    required = [each for each in parameters if each.default is each.empty and each.kind not in gathering]
-    if not required:
-        return given(message) if parameters and parameters[0].name in ("args", "message", "msg") else given()
-    values = {each.name: known.get(each.name, message if each is required[0] else None) for each in required}
-    return given(**values)
+    return _copy(given) if isinstance(given, Exception) else _built(given)
+
+
+def _copy(error: Exception) -> Exception:
+    """Many an SDK's exception cannot be rebuilt from its `args`, so only its built-in base is."""
+    base: Any = next(each for each in type(error).__mro__ if each.__module__ == "builtins")
+    arguments = base.__reduce__(error)[1]
+    copy = type(error).__new__(type(error), *arguments)
+    base.__init__(copy, *arguments)
+    copy.args = error.args
+    vars(copy).update(vars(error))
+    return copy
+
+
+def _built(kind: type[Exception]) -> Exception:
+    """With the request and response that its handlers will read."""
+    if not inspect.isfunction(kind.__init__):
+        return kind(_MESSAGE)
+    status = getattr(kind, "status_code", None)
+    request, body = httpx.Request("POST", "http://provider.invalid"), {"error": {"message": _MESSAGE}}
+    response = httpx.Response(status if isinstance(status, int) else 503, json=body, request=request)
+    if (requests := sys.modules.get("requests")) and issubclass(kind, requests.RequestException):
+        if kind.__init__ is requests.RequestException.__init__:
+            is_answered = issubclass(kind, requests.HTTPError)
+            return kind(_MESSAGE, **{"response": _for_requests(requests, response)} if is_answered else {})
+        if issubclass(kind, json.JSONDecodeError):
+            return kind(_MESSAGE, "", 0)
+    known = {"request": request, "response": response, "message": _MESSAGE, "msg": _MESSAGE}
+    parameters = [*inspect.signature(kind.__init__).parameters.values()][1:]
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    values = {
+        each.name: known.get(each.name, _MESSAGE if each is named[0] else None)
+        for each in named
+        if each.name in known or each.default is each.empty
+    }
+    return kind(_MESSAGE) if parameters and not named else kind(**values)
+
+
+def _for_requests(requests: Any, answer: httpx.Response) -> object:
+    response = requests.Response()
+    response.status_code, response.raw, response.url = answer.status_code, BytesIO(answer.content), str(answer.url)
+    return response
 
 
 def _name(given: Raisable) -> str:

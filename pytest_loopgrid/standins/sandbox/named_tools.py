@@ -1,7 +1,7 @@
 """The tools that a test has replaced by name, and what the frameworks turn out to call them."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -33,9 +33,11 @@ class NamedTools:
             if name not in self._matched and not tools.exists(name)
         ]
 
-    def intercepting(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def intercepting(self) -> Iterator[None]:
         """A script may use the plain name of any MCP tool, replaced or not."""
-        return once_imported("mcp", _mcp_watched)
+        with once_imported("mcp", lambda: nullcontext(session.gate())), tools.watched(beside="mcp"):
+            yield
 
     @contextmanager
     def branch(self, branch: Branch) -> Iterator[None]:
@@ -55,11 +57,6 @@ class NamedTools:
                 if aliases := tools.names_of(seen) - {tool_key(binding.tool), *binding.aliases}:
                     self._bindings[name] = binding = replace(binding, aliases=binding.aliases | aliases)
                     self._timeline.add(binding)
-
-
-def _mcp_watched() -> AbstractContextManager[object]:
-    session.gate()
-    return tools.watched()
 
 
 def _started_on_demand(servers: dict[str, Any]) -> AbstractContextManager[object]:

@@ -186,7 +186,11 @@ class Sandbox(StandIn):
         if fault:
             self._timeline.add(Raised(error := failures.error(fault), injected=True))
             raise error
-        return replacement.provider(defaults | passed).pay("")
+        try:
+            return replacement.provider(defaults | passed).pay("")
+        except Exception as error:
+            self._timeline.add(Alarm("unscripted", f"`returns` raised {error!r}"))
+            raise
 
     def _refund_function(self) -> Callable[..., Any]:
         def refund(order_id: str, amount: int | float) -> Any:
