@@ -49,6 +49,7 @@ class Straying:
     def _find_the_way(self, request: ModelRequest) -> Place | None:
         """With no history of its calls the model knows nothing of them: go to where this conversation began."""
         scripts = fitting(self._scripts.values(), request)
+        scripts = [each for each in scripts if each.name in self._clean.openings] or scripts[:1]
         names = {script.name for script in scripts}
         same = [id for id in self._clean.openings_for.get(request.messages, ()) if id[0] in names]
         if not (script := only_one([each for each in scripts if not same or any(id[0] == each.name for id in same)])):
