@@ -27,7 +27,6 @@ def handler(desk, **key):
 
 def test_with_the_requests_id_as_its_key_no_delivery_pays_twice(desk):
     sweep = desk.harness.sweep(handler(desk, idempotency_key="request-1"), redeliver=True, depth=DEPTH)
-    print(sweep)
     assert not sweep.findings
     assert max(len(run.effects) for run in sweep.runs) == 1
 

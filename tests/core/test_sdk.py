@@ -184,3 +184,14 @@ def test_core_loads_neither_a_server_nor_the_harness():
         "timeline",
     }
     assert not {"uvicorn", "pytest"} & set(loaded)
+
+
+def test_a_watcher_hears_each_verdict_that_core_gives():
+    core, verdicts = Core(), []
+    core.watch(on_verdict=verdicts.append)
+    client = core.client()
+    policy_id = client.policies()[0]["policy_id"]
+    answer = client.evaluate_policy(policy_id, {"amount": 5})
+    assert [(each.policy_id, each.action, each.verdict) for each in verdicts] == [
+        (policy_id, {"amount": 5}, answer["decision"])
+    ]
