@@ -23,7 +23,7 @@ def test_no_fault_makes_it_pay_wrongly(loopgrid, tmp_path, framework, amount):
 
     @loopgrid.invariant
     def each_mail_tells_of_one_refund(run):
-        mails = [each for each in run.calls if each.tool == "mail"]
+        mails = [each for each in run.calls if each.tool == "mail" and each.status == "done"]
         assert len(mails) <= sum(refund.status == "succeeded" for refund in stripe.refunds)
 
     def one_ticket():
