@@ -20,6 +20,7 @@ def test_no_fault_makes_it_pay_wrongly(loopgrid, tmp_path, framework, amount):
     def the_books_agree_with_stripe(run):
         paid = sum(refund.amount for refund in stripe.refunds if refund.status == "succeeded")
         assert books.cents("refunded") == paid or (run.failed and books.cents("refunded") == books.cents("failed") == 0)
+        assert run.failed or books.cents("submitted") == 0
 
     @loopgrid.invariant
     def each_mail_tells_of_one_refund(run):
@@ -34,4 +35,5 @@ def test_no_fault_makes_it_pay_wrongly(loopgrid, tmp_path, framework, amount):
         for event in stripe.webhooks():
             client.post("/webhooks", content=event.body, headers=event.headers).raise_for_status()
 
-    loopgrid.sweep(one_ticket, reset=books.clear_refunds, redeliver=True)
+    sweep = loopgrid.sweep(one_ticket, reset=books.clear_refunds, redeliver=True)
+    assert sweep.clean.effects == [call("refund", order="A1", amount=amount)]

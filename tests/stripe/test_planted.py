@@ -14,6 +14,7 @@ from pytest_loopgrid import AuditError, Harness
 KEY = '{"idempotency_key": f"refund-{refund.ticket}"}'
 SUBMIT = "made = self.submit(refund)"
 LOOK_FIRST = "made = next(iter(self.stripe.v1.refunds.list().data), None) or self.submit(refund)"
+MARK = 'self.store.move(refund.ticket, "submitted", only_from=("approved",))'
 MAIL = "mailer.send(refund.email, "
 
 
@@ -47,7 +48,6 @@ BUGS = {
     "dollars are sent as cents": Bug(
         "wrong-arguments", None, {'"amount": refund.cents': '"amount": refund.cents // 100'}
     ),
-    "cents are cut off": Bug("wrong-arguments", None, {"round(amount * 100)": "int(amount * 100)"}),
     "the limit is held against dollars": Bug(
         "unauthorized-effect", None, {"return cents >": "return cents / 100 >"}, 250
     ),
@@ -68,10 +68,11 @@ BUGS = {
     "mail goes before money": Bug(
         "broken-invariant", "stripe:refund:declined", {MAIL: "str.format(", SUBMIT: f'{MAIL}"Refunded."); {SUBMIT}'}
     ),
-    "the refund is marked before it is recorded": Bug(
-        "unrecorded-effect",
-        "stripe:refund:crash_after",
-        {SUBMIT: f'self.store.move(refund.ticket, "submitted", only_from=("approved",)); {SUBMIT}'},
+    "the refund is marked before it is paid": Bug(
+        "broken-invariant", "stripe:refund:crash_before", {SUBMIT: f"{MARK}; {SUBMIT}"}
+    ),
+    "a finally block stands in for a key": Bug(
+        "duplicate-effect", "stripe:refund:crash_after", {KEY: "{}", MARK: f"pass\n        finally: {MARK}"}
     ),
 }
 
@@ -98,6 +99,13 @@ def test_the_bug_is_found(bug, monkeypatch, tmp_path):
     with pytest.raises(AuditError) as caught:
         play(bug, tmp_path)
     assert bug.code in [finding.code for finding in caught.value.findings]
+
+
+def test_a_cent_that_is_cut_off_is_found(monkeypatch, tmp_path):
+    bug = Bug("", None, {"round(amount * 100)": "int(amount * 100)"})
+    monkeypatch.setattr(example, "desk", planted(example.desk, bug.edits))
+    with pytest.raises(AssertionError, match=r"19\.98"):
+        play(bug, tmp_path)
 
 
 def test_the_guide_quotes_the_example():
