@@ -90,7 +90,10 @@ def planted(module, edits):
 def play(bug, tmp_path):
     with Harness() as loopgrid:
         loopgrid.only_fault = bug.plan or "stripe:refund:429"
-        example.test_no_fault_makes_it_pay_wrongly(loopgrid, tmp_path, "microsoft", bug.amount)
+        try:
+            example.test_no_fault_makes_it_pay_wrongly(loopgrid, tmp_path, "microsoft", bug.amount)
+        finally:
+            loopgrid.audit()  # its findings come before the example's own assertion
 
 
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
