@@ -84,7 +84,7 @@ def exists(name: str) -> bool:
     """Whether a tool of this name has been built, used or not. This reads the whole heap."""
     classes = tuple(_classes)
     built = (each for each in gc.get_objects() if classes and issubclass(type(each), classes))
-    return any(is_same(str(getattr(each, "name", "")), name) for each in built)
+    return any(is_same(str(inspect.getattr_static(each, "name", "")), name) for each in built)
 
 
 @cache

@@ -238,6 +238,15 @@ def test_a_typo_fails_the_test(name, options, message):
         loopgrid.run(lambda: Toolkit(name="give_credit" if options else "look_up").run(**ASKED))
 
 
+def test_a_tool_that_an_earlier_test_dropped_matches_nothing():
+    cycle = [Toolkit(name="dropped")]
+    cycle.append(cycle)
+    del cycle
+    with pytest.raises(AuditError, match="matched no tool"), Harness(evidence=False) as loopgrid:  # noqa: PT012
+        loopgrid.sandbox.replace_tool("dropped")
+        Toolkit(name="look_up").run(**ASKED)
+
+
 def test_a_tool_that_exists_need_not_be_used(loopgrid):
     loopgrid.sandbox.replace_tool("give_credit")
     assert not loopgrid.run(lambda: None).effects

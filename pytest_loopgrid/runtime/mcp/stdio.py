@@ -114,7 +114,7 @@ class _Server(Process):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._pipes.process, name)
 
-    stdin = stdout = property(lambda self: self._pipes)  # type: ignore[assignment]
+    stdin = stdout = property(lambda self: self._pipes)
     stderr = None
 
     @property

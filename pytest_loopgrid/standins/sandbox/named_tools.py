@@ -1,5 +1,6 @@
 """The tools that a test has replaced by name, and what the frameworks turn out to call them."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -18,6 +19,7 @@ class NamedTools:
         self._timeline, self._undo = context.timeline, context.undo
         self._bindings: dict[str, Binding] = {}
         self._matched: set[str] = set()
+        self._has_seen_a_tool = False
         self._servers: dict[str, Any] = {}
         """What the stdio servers of the latest sweep have said."""
         self._sweep = ""
@@ -27,10 +29,13 @@ class NamedTools:
         self._undo.enter_context(tools.replaced(name, handler, self._see))
 
     def unmatched(self) -> list[str]:
+        unused = [name for name in self._bindings if name not in self._matched]
+        if unused and self._has_seen_a_tool:  # it may be the one that was meant, so no garbage may vouch for the name
+            gc.collect()
         return [
             f"replace_tool({name!r}) matched no tool: check the name, or remove it if this test builds no such tool"
-            for name in self._bindings
-            if name not in self._matched and not tools.exists(name)
+            for name in unused
+            if not tools.exists(name)
         ]
 
     @contextmanager
@@ -51,6 +56,7 @@ class NamedTools:
             self._bindings = trunk
 
     def _see(self, seen: str) -> None:
+        self._has_seen_a_tool = True
         for name, binding in [*self._bindings.items()]:
             if tools.is_same(name, seen):
                 self._matched.add(name)
