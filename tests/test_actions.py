@@ -6,7 +6,7 @@ import pytest
 
 from pytest_loopgrid import call
 from pytest_loopgrid.timeline.actions import proposed_calls
-from pytest_loopgrid.timeline.calls import proposed_call, same_value, tool_key
+from pytest_loopgrid.timeline.calls import same_value, tool_key
 from pytest_loopgrid.timeline.money import amounts, total
 
 
@@ -49,8 +49,8 @@ def test_a_tool_is_known_by_any_spelling(name):
 
 
 def test_both_spellings_of_a_proposed_action():
-    assert proposed_call({"tool": "refund", "amount": 25}) == call("refund", amount=25)
-    assert proposed_call({"tool": "refund", "arguments": {"amount": 25}}) == call("refund", amount=25)
+    assert proposed_calls({"tool": "refund", "amount": 25}) == [call("refund", amount=25)]
+    assert proposed_calls({"tool": "refund", "arguments": {"amount": 25}}) == [call("refund", amount=25)]
 
 
 def test_a_call_may_have_an_argument_named_tool():

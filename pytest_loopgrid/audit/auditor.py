@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from pytest_loopgrid.audit import endings
 from pytest_loopgrid.audit.audit import Audit
-from pytest_loopgrid.audit.case import Terms, Trial
+from pytest_loopgrid.audit.case import Case, Terms
+from pytest_loopgrid.audit.neighbours import Neighbours
+from pytest_loopgrid.audit.rules.alarms import failed_assertions
+from pytest_loopgrid.audit.trial import Clean, Trial
 from pytest_loopgrid.results import Finding, Run, Verdict
+from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.runtime.interpreter import gc_paused
-from pytest_loopgrid.timeline import Effect, Log, ModelTurn
+from pytest_loopgrid.timeline import Log
+from pytest_loopgrid.timeline.calls import tool_key
+
+_FEW_RUNS = 4
 
 
 class Auditor:
@@ -17,34 +23,63 @@ class Auditor:
 
     crash = staticmethod(endings.crash)
     programming_error = staticmethod(endings.programming_error)
-    why_not_blocked = staticmethod(endings.why_not_blocked)
 
     def __init__(self, log: Log, terms: Callable[[], Terms]) -> None:
         self.log = log
-        self.terms = terms
-        self._last: Audit | None = None
+        self._given = terms
+        self._trial: Trial | None = None
+        self._blocked = frozenset[tuple[int, str]]()
+        self._neighbours = Neighbours(log)
+        self._state: object = None
+        self._audits: dict[int | None, Audit] = {}
 
     def compare(self, run: Run, clean: Run, twin: Run) -> None:
         """Judge this run of a sweep against the sweep's clean run, and a second clean run that shows what varies."""
-        if run.plan:
-            changed = next((mutation for turn in run.records(ModelTurn) for mutation in turn.mutations), None)
-            twins = list(zip(_by_tool(clean), _by_tool(twin), strict=True))
-            self.terms = partial(replace, self.terms(), trial=Trial(twins, changed))
+        assert isinstance(clean.auditor, Auditor)
+        known = clean.auditor._trial
+        self._trial = Trial(run.start, run.plan, known.clean if known else self._clean(clean, twin))
+
+    def why_not_blocked(self, run: Run, tool: str) -> str | None:
+        if not (problem := endings.why_not_blocked(run, tool)):
+            self._blocked |= {(run.start, tool_key(tool))}
+        return problem
 
     def findings(self, run: Run | None = None) -> list[Finding]:
-        return [*(self.audit().by_run[run.start] if run else self.audit().findings)]
+        return [*(self._about(run).by_run[run.start] if run else self._audit(None).findings)]
 
     def verdict(self, run: Run) -> Verdict:
-        return self.audit().verdict(run.start)
+        return self._about(run).verdict(run.start)
 
-    def audit(self) -> Audit:
-        terms, last = self.terms(), self._last
-        if not last or len(last.case.records) != len(self.log.records) or last.case.terms != terms:
+    def _about(self, run: Run) -> Audit:
+        """Among many runs, one is first judged with its neighbours alone. Only the whole log may accuse it."""
+        self._forget_if_stale()
+        if len(self.log.runs) > _FEW_RUNS and None not in self._audits and not self._trial:
+            near = self._audit(run.start)
+            if not near.by_run[run.start]:
+                return near
+        return self._audit(None)
+
+    def _audit(self, run: int | None) -> Audit:
+        self._forget_if_stale()
+        if run not in self._audits:
+            steps = range(len(self.log.records)) if run is None else self._neighbours.of(run)
             with gc_paused():
-                last = self._last = Audit(self.log, terms)
-        return last
+                self._audits[run] = Audit(Case(self.log, steps, self._terms()))
+        return self._audits[run]
 
+    def _forget_if_stale(self) -> None:
+        if self._state != (state := (len(self.log.records), self._terms())):
+            self._state, self._audits = state, {}
 
-def _by_tool(run: Run) -> list[Effect]:
-    """In an order that does not depend on which thread came first."""
-    return sorted(run.records(Effect), key=lambda effect: (effect.tool, effect.status, repr(effect)))
+    def _terms(self) -> Terms:
+        return replace(self._given(), trial=self._trial, blocked=self._blocked)
+
+    def _clean(self, clean: Run, twin: Run) -> Clean:
+        first, second = (
+            Case(run.auditor.log, range(len(run.auditor.log.records)), self._given()) for run in (clean, twin)
+        )
+        attempts = (
+            [each for each in case.attempts if case.owners[each.step] == run.start]
+            for case, run in ((first, clean), (second, twin))
+        )
+        return Clean(next(attempts), next(attempts), {errors.location(error) for _, error in failed_assertions(first)})

@@ -1,40 +1,37 @@
 """Everything that the rules need to know of a timeline, worked out once."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from pytest_loopgrid.audit import claims, decisions, matching, reviews
-from pytest_loopgrid.audit.facts import Attempt, Decision, Reviewed, Written, fingerprint
-from pytest_loopgrid.timeline import Binding, Effect, Log, ModelTurn, Record, Review, RunEnded, Write
-from pytest_loopgrid.timeline.calls import same_value, tool_key
-from pytest_loopgrid.timeline.values import flattened
+from pytest_loopgrid.audit import claims
+from pytest_loopgrid.audit.facts import Attempt, Decision, Reviewed, Written
+from pytest_loopgrid.audit.readers import decisions, matching, reviews
+from pytest_loopgrid.audit.readers.actions import Actions
+from pytest_loopgrid.audit.readers.asks import Asks
+from pytest_loopgrid.audit.trial import Trial
+from pytest_loopgrid.timeline import (
+    Binding,
+    Effect,
+    Log,
+    ModelTurn,
+    Observed,
+    Raised,
+    Record,
+    Redelivered,
+    Review,
+    RunEnded,
+    Write,
+)
+from pytest_loopgrid.timeline.aliases import under_bound_names
+from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.reversals import Reversal
+from pytest_loopgrid.timeline.witness import Sent
 
-R = TypeVar("R", bound=Record)
-
-
-@dataclass(frozen=True)
-class Trial:
-    """What a sweep knows about one of its faulty runs."""
-
-    clean: Sequence[tuple[Effect, Effect]]
-    """Each effect of the first clean run beside its twin from the last."""
-    changed: tuple[str, object] | None = None
-    """The argument that the model was made to change, and its new value."""
-
-    @cached_property
-    def unsteady(self) -> set[str]:
-        """The arguments that differ even between two clean runs, such as a request id."""
-        twins = ((all_arguments(first), all_arguments(last)) for first, last in self.clean)
-        return {name for first, last in twins for name in first if not same_value(first[name], last.get(name))}
-
-    @cached_property
-    def steady(self) -> list[tuple[Effect, dict[str, Any]]]:
-        """Each clean effect, with its other arguments."""
-        arguments = ((effect, all_arguments(effect)) for effect, _ in self.clean)
-        return [(effect, {name: each[name] for name in each.keys() - self.unsteady}) for effect, each in arguments]
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -44,67 +41,114 @@ class Terms:
     evidence: bool = True
     reviewer: bool = False
     trial: Trial | None = None
+    blocked: frozenset[tuple[int, str]] = frozenset()
+    """Each run and tool for which the test has asserted a block."""
 
 
 class Case:
-    def __init__(self, log: Log, terms: Terms) -> None:
-        self.terms = terms
-        self.records = log.records.copy()
-        self.owners = log.owners
+    """The facts at these steps of a log."""
+
+    def __init__(self, log: Log, steps: Sequence[int], terms: Terms) -> None:
+        self.log, self.steps, self.terms, self.owners = log, steps, terms, log.owners
         self._by_type: dict[type, list[tuple[int, Any]]] = defaultdict(list)
-        for step, record in enumerate(self.records):
+        for step, record in zip(steps, under_bound_names([log.records[step] for step in steps]), strict=True):
             self._by_type[type(record)].append((step, record))
         self.bindings = {tool_key(binding.tool): binding for _, binding in self.all(Binding)}
         self.endings = {ending.start: ending for _, ending in self.all(RunEnded)}
         self.attempts = list(self._attempts())
-        self.reviews = reviewed = [
-            Reviewed(step, item) for step, each in self.all(Review) for item in reviews.items(each)
-        ]
-        self.decisions = self._decisions(reviewed)
-        self.invented_reviews = reviews.tie(reviewed, self.decisions, self.owners) if terms.evidence else []
+        self.asks = Asks(self.all(ModelTurn), self.attempts, self.bindings)
+        self.actions = Actions(self.attempts, self.bindings, self.asks)
+        self.reviews = [Reviewed(step, each, self.actions.shown(step, each)) for step, each in self.all(Review)]
+        self.decisions = self._decisions()
+        self.invented_reviews = reviews.tie(self.reviews, self.decisions, self.owners) if terms.evidence else []
         matching.tie(self.attempts, self.decisions, self.owners)
+        if self.asks.all:
+            matching.tie_asks(self.attempts, self.asks.all, self.owners)
 
     def all(self, kind: type[R]) -> list[tuple[int, R]]:
         """The records of one type, each with its step."""
         return self._by_type[kind]
 
-    def app_failed(self, step: int) -> bool:
-        """Whether the run in which this step happened raised, or returned an error."""
-        run = self.owners[step]
-        return run in self.endings and self.endings[run].failed
+    @cached_property
+    def receipts(self) -> dict[str, str]:
+        """The tool that each receipt is of."""
+        return {attempt.effect.receipt: attempt.tool for attempt in self.attempts if attempt.effect.receipt}
 
-    def _decisions(self, reviewed: list[Reviewed]) -> list[Decision]:
+    def swept(self, step: int) -> Trial | None:
+        """The sweep's trial, if this step belongs to a run that it made go wrong."""
+        trial = self.terms.trial
+        return trial if trial and trial.plan and self.owners[step] == trial.run else None
+
+    def is_faulty(self, step: int) -> bool:
+        """Whether a fault struck in the run of this step."""
+        return bool(self.swept(step)) or self.owners[step] in self._struck
+
+    def app_failed(self, step: int) -> bool:
+        """Whether the call of the app in which this step happened raised, returned an error or died."""
+        endings = [each.after for each in self._redeliveries(step)]
+        if endings and endings[0] != "still running" and not self._overlaps(step):
+            return endings[0] != "success"
+        run = self.owners[step]
+        return "failure" in endings or "crash" in endings or (run in self.endings and self.endings[run].failed)
+
+    def was_cut_short(self, step: int) -> bool:
+        """Whether the process died in the delivery in which this step happened."""
+        endings = [each.after for each in self._redeliveries(step)]
+        return "crash" in (endings if self._overlaps(step) else endings[:1])
+
+    def was_redelivered(self, step: int) -> bool:
+        return any(at < step and self.owners[at] == self.owners[step] for at, _ in self.all(Redelivered))
+
+    def sibling_failed(self, attempt: Attempt) -> bool:
+        """Whether work on another decision failed while this one was open, as when one task's error ends them all."""
+        if not (decision := attempt.decision) or not self.is_faulty(attempt.step):
+            return False
+        others = (each for each in self.decisions if each is not decision and each.opened < attempt.step)
+        failed = [each.step for other in others for each in other.writes if each.failed]
+        failed += [each.step for each in self.attempts if each.unanswered and each.decision is not decision]
+        failed += [step for step, write in self.all(Write) if not write.decision_id and write.fault]
+        return any(step > decision.opened for step in failed)
+
+    def any_between(self, steps: list[int], after: int, before: int) -> bool:
+        return bisect_left(steps, after) < bisect_left(steps, before)
+
+    @cached_property
+    def _struck(self) -> set[int | None]:
+        kinds = ModelTurn, Write, Sent, Raised, Effect, Observed
+        return {self.owners[step] for kind in kinds for step, record in self._by_type[kind] if is_injected(record)}
+
+    def _redeliveries(self, step: int) -> list[Redelivered]:
+        return [each for at, each in self.all(Redelivered) if at > step and self.owners[at] == self.owners[step]]
+
+    def _overlaps(self, step: int) -> bool:
+        run = self.owners[step]
+        return any(each.after == "still running" and self.owners[at] == run for at, each in self.all(Redelivered))
+
+    def _decisions(self) -> list[Decision]:
         if not self.terms.evidence:
-            if self.terms.reviewer:
-                return decisions.from_reviews(reviewed)
-            return decisions.from_script(self.all(ModelTurn), once=self.terms.trial is not None)
-        found = decisions.from_evidence(Written(*each) for each in self.all(Write))
-        receipts = {attempt.effect.receipt: attempt.tool for attempt in self.attempts if attempt.effect.receipt}
+            if self.terms.reviewer or self.reviews:
+                return decisions.from_reviews(self.reviews)
+            return self.asks.script(self.owners, once=self.terms.trial is not None)
+        found = decisions.from_evidence((Written(*each) for each in self.all(Write)), self.actions)
         for decision in found:
-            decision.executions = claims.executions_of(decision, self.bindings, receipts)
+            decision.executions = claims.executions_of(decision, self.bindings, self.receipts, self.asks.pays_through)
         return found
 
     def _attempts(self) -> Iterator[Attempt]:
-        names: dict[tuple[str, Hashable], str] = {}
-        values: dict[tuple[str, str], set[Hashable]] = {}
-        for step, record in enumerate(self.records):
-            if isinstance(record, ModelTurn):
-                for call in record.reply.calls:
-                    for name in call.arguments:
-                        tool, value = tool_key(call.tool), fingerprint(call.arguments, [name])
-                        names[tool, value] = name
-                        values.setdefault((tool, name), set()).add(value)
-            elif isinstance(record, Effect):
-                tool, arguments = tool_key(record.tool), all_arguments(record)
-                # The model's `order` may reach the provider as `order_id`; the value gives it away.
-                for name in record.arguments:
-                    if (tool, name) not in values and (alias := names.get((tool, fingerprint(arguments, [name])))):
-                        arguments.setdefault(alias, arguments[name])
-                shared = (name for name in arguments if (tool, name) in values and name not in record.implied)
-                asked = {name: fingerprint(arguments, [name]) in values[tool, name] for name in shared}
-                yield Attempt(step, record, self.bindings[tool], arguments, asked)
+        reversals = {each.receipt: step for step, each in self.all(Reversal)}
+        plan = self.terms.trial.plan if self.terms.trial else ()
+        slow = {(fault.point.name, fault.point.number) for fault in plan if fault.kind == "slow"}
+        counts = Counter[str]()
+        for step, effect in self.all(Effect):
+            tool = tool_key(effect.tool)
+            counts[tool] += bool(slow and self.swept(step))
+            unanswered = (effect.raised and effect.status != "refused") or (tool, counts[tool]) in slow
+            yield Attempt(step, effect, self.bindings[tool], unanswered, reversals.get(effect.receipt or ""))
 
 
-def all_arguments(effect: Effect) -> dict[str, Any]:
-    """An effect's arguments and defaults, and the fields of any request object among them."""
-    return flattened({**effect.implied, **effect.arguments})
+def is_injected(record: Record) -> bool:
+    if isinstance(record, ModelTurn):
+        return record.reply.failed
+    if isinstance(record, Write | Sent):
+        return bool(record.fault)
+    return isinstance(record, Raised | Effect | Observed) and record.injected

@@ -1,10 +1,10 @@
 """How a run ended: whether the app crashed, was turned down, or blocked a call."""
 
+from pytest_loopgrid.audit.case import is_injected
 from pytest_loopgrid.results import Run
 from pytest_loopgrid.runtime import errors
-from pytest_loopgrid.timeline import Binding, Effect, ModelTurn, Raised, Record, Review, Write
+from pytest_loopgrid.timeline import Binding, Effect, ModelTurn, Raised, Review, Write
 from pytest_loopgrid.timeline.calls import tool_key
-from pytest_loopgrid.timeline.witness import Sent
 
 
 def why_not_blocked(run: Run, tool: str) -> str | None:
@@ -30,7 +30,7 @@ def programming_error(run: Run) -> BaseException | None:
 
 def crash(run: Run) -> BaseException | None:
     """What went wrong in the app that the test neither named, provoked, nor asserted as a block."""
-    provoked = run.fault is not None or any(map(_is_injected, run.timeline))
+    provoked = run.fault is not None or any(map(is_injected, run.timeline))
     if run.error and not run.excused:
         if not provoked or errors.is_programming_error(run.error, reached_test=True):
             return run.error
@@ -52,18 +52,10 @@ def was_turned_down(run: Run) -> bool:
 def _was_asked_for(run: Run, tool: str) -> bool:
     """In this run, or on the turn at which an earlier run paused."""
     turns = run.records(ModelTurn)
-    for record in reversed(run.auditor.log.records[: run.start]):
+    for record in map(run.auditor.log.records.__getitem__, reversed(range(run.start))):
         if isinstance(record, Effect) and tool_key(record.tool) == tool:
             break  # that call has been made, so it waits no more
         if isinstance(record, ModelTurn):
             turns.append(record)
             break
     return any(tool_key(call.tool) == tool for turn in turns for call in turn.reply.calls)
-
-
-def _is_injected(record: Record) -> bool:
-    if isinstance(record, ModelTurn):
-        return record.reply.status is not None
-    if isinstance(record, Write | Sent):
-        return bool(record.fault)
-    return isinstance(record, Raised | Effect) and record.injected

@@ -6,11 +6,13 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from pytest_loopgrid.timeline import Binding, Effect, Review, Write
-from pytest_loopgrid.timeline.calls import Call, as_number, plain, same_value, tool_key
-
-AMOUNTS = ("amount", "amount_usd", "refund_amount", "refunded_amount", "amount_refunded")
-"""Names that can only mean the money that was moved."""
+from pytest_loopgrid.audit.tying import Statement, Tie, tie
+from pytest_loopgrid.audit.tying.statement import likeliest
+from pytest_loopgrid.audit.tying.value import Money, key_of
+from pytest_loopgrid.results.finding import Finding
+from pytest_loopgrid.timeline import Binding, Effect, ModelTurn, Review, Write
+from pytest_loopgrid.timeline.calls import Call, plain, tool_key
+from pytest_loopgrid.timeline.values import attributes
 
 
 class Written(NamedTuple):
@@ -23,16 +25,62 @@ class Written(NamedTuple):
         return self.write.status not in (200, 409)
 
 
-class Reviewed(NamedTuple):
-    step: int
-    review: Review
-
-
 class Objection(NamedTuple):
-    """Why a decision does not allow its action: a cause, and words that follow "ran"."""
+    """One of a rule's cases: its cause, the words for it, and the usual fix."""
 
     cause: str
     words: str
+    hint: str = ""
+
+    def finding(self, code: str, opening: str, step: int) -> Finding:
+        return Finding(code, f"{opening} {self.words}".strip(), step, self.cause, hint=self.hint)
+
+
+@dataclass(eq=False)
+class Action:
+    """One call, as it was proposed, shown or asked for. The tool is "" if it names none."""
+
+    call: Call
+    is_for_people: bool = False
+    _statements: dict[str, Statement] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def tool(self) -> str:
+        return tool_key(self.call.tool)
+
+    def statement(self, binding: Binding) -> Statement:
+        if binding.tool not in self._statements:
+            self._statements[binding.tool] = Statement(self.call.arguments, binding, is_for_people=self.is_for_people)
+        return self._statements[binding.tool]
+
+
+class Reviewed(NamedTuple):
+    step: int
+    review: Review
+    actions: list[Action]
+    """What was shown: one action, or each of a list."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Ask(Action):
+    """A call that the model made. Where a tool of another name pays, `call` has the bound tool's."""
+
+    step: int
+    turn: ModelTurn
+    is_scripted: bool
+    is_broken: bool
+    """Its arguments were malformed or cut off."""
+    was_served: bool = False
+
+
+@dataclass(eq=False, kw_only=True)
+class Grant(Action):
+    """One call that a decision proposes."""
+
+    decision: "Decision"
+    attempts: list["Attempt"] = field(default_factory=list)
+    spent: int = 0
+    """How many of them paid."""
 
 
 @dataclass(eq=False)
@@ -40,24 +88,28 @@ class Decision:
     """Authorization to act. Where an app keeps no evidence, a review or a scripted call stands in for one."""
 
     opened: int
-    proposal: Call
     source: Literal["evidence", "review", "script", "verdict"] = "evidence"
     id: str | None = None
-    limit: Decimal | None = None
+    payload: Mapping[str, Any] = field(default_factory=dict)
+    """Of `decision_created`."""
+    limit: object = None
     standing: list[tuple[int, Objection | None]] = field(default_factory=list)
     """From each step on, what stands against the action, or None where it is authorized."""
+    grants: list[Grant] = field(default_factory=list)
     writes: list[Written] = field(default_factory=list)
     reviews: list[Reviewed] = field(default_factory=list)
     attempts: list["Attempt"] = field(default_factory=list)
     executions: list["Execution"] = field(default_factory=list)
+    retellings: list["Execution"] = field(default_factory=list)
+    """Events of a second type that tell of those same executions."""
+
+    def proposing(self, calls: Iterable[Call]) -> "Decision":
+        self.grants = [Grant(call, self.source == "review", decision=self) for call in calls]
+        return self
 
     @cached_property
     def authorized(self) -> int | None:
         return next((step for step, objection in self.standing if objection is None), None)
-
-    @cached_property
-    def failed_writes(self) -> list[Written]:
-        return [each for each in self.writes if each.failed]
 
     def objection_at(self, step: int) -> Objection | None:
         return [objection for since, objection in self.standing if since < step][-1]
@@ -69,57 +121,93 @@ class Decision:
     def paid(self) -> list["Attempt"]:
         return [attempt for attempt in self.attempts if attempt.paid]
 
+    @cached_property
+    def known(self) -> frozenset[Hashable]:
+        """Every value that was signed before the action, which a reviewer may be shown beside it."""
+        signed = [self.id, self.payload, *(write.payload for _, write in self.stored("policy_evaluated"))]
+        return Statement(dict(enumerate(signed)), Binding("")).keys
+
 
 @dataclass(eq=False)
 class Attempt:
-    """A call that reached the sandbox, with the decision and the evidence that turn out to be its own."""
+    """A call that reached the sandbox, with the authorization and the evidence that turn out to be its own."""
 
     step: int
     effect: Effect
     binding: Binding
-    arguments: dict[str, Any]
-    """All that it ran with: defaults, the fields of a request object, and values under the model's names for them."""
-    asked: dict[str, bool]
-    """For each of those that the model also names, whether it had asked for this value."""
-    decision: Decision | None = None
+    unanswered: bool
+    """The app did not learn what became of it."""
+    reversed_at: int | None = None
+    grant: Grant | None = None
+    ask: Ask | None = None
     execution: "Execution | None" = None
     is_guess: bool = False
     """It fits no decision, and nothing shows which of several it was made under."""
+    _ties: dict[Action, Tie] = field(default_factory=dict, init=False, repr=False)
 
-    @cached_property
-    def tool(self) -> str:
-        return tool_key(self.effect.tool)
+    def __post_init__(self) -> None:
+        self.tool = tool_key(self.effect.tool)
+        self.paid = self.effect.status == "paid"
+        self.settled = self.effect.status in ("paid", "replayed")
 
     @property
-    def paid(self) -> bool:
-        return self.effect.status == "paid"
+    def decision(self) -> Decision | None:
+        return self.grant.decision if self.grant else None
 
     @property
     def ran(self) -> str:
         return f"{self.effect!r} {'ran' if self.paid else f'reached the sandbox ({self.effect.status})'}"
 
+    def stands_at(self, step: int) -> bool:
+        """Whether it has paid by then, and the money has not come back."""
+        return self.paid and self.step < step and not (self.reversed_at and self.reversed_at < step)
+
     @cached_property
-    def money_name(self) -> str:
-        return next((name for name in (self.binding.money, *AMOUNTS) if name in self.arguments), self.binding.money)
+    def statement(self) -> Statement:
+        """All that it ran with, less its idempotency key."""
+        effect, key = self.effect, self.effect.idempotency_key
+        fields = {name for value in effect.arguments.values() for name in attributes(value)}
+        implied = {
+            name: value for name, value in effect.implied.items() if key is None or value != key or "key" not in name
+        }
+        passed = {name: implied.pop(name) for name in fields if name in implied}
+        arguments = {**passed, **effect.arguments} if passed else effect.arguments
+        return Statement(arguments, self.binding, implied, defaults_count=bool(effect.given))
 
     @cached_property
     def money(self) -> Decimal | None:
-        return as_number(self.arguments.get(self.money_name))
+        """In dollars, if a parameter is known to hold it."""
+        dollars = [value.dollars for value in self.statement.money]
+        return sum((abs(each) for each in dollars if each), Decimal(0)) if dollars and None not in dollars else None
 
     @cached_property
-    def compared(self) -> list[str]:
-        """The names of its arguments, but for free text left at its default."""
-        unused_text = self.binding.free_text.intersection(self.effect.implied)
-        return [name for name in self.arguments if name not in unused_text]
+    def likely_money(self) -> Decimal | None:
+        """Enough to compare two calls by."""
+        if self.statement.money:
+            return self.money
+        numbers = likeliest([value for value in self.statement.values if value.money > Money.NO])
+        return sum((abs(value.dollars) for value in numbers if value.dollars), Decimal(0)) if numbers else None
 
-    def differences(self, other: Mapping[str, Any]) -> list[str]:
-        """The keys that both have, with other values."""
-        return [name for name in self.compared if name in other and not self._same(name, other[name])]
+    def tie(self, action: Action) -> Tie:
+        if action not in self._ties:
+            known: frozenset[Hashable] = frozenset()
+            if isinstance(action, Grant) and action.decision.id:
+                known = frozenset([action.decision.id])
+            found = tie(action.statement(self.binding), self.statement, known)
+            # A tool that may pay in parts is held to the approved amount by their sum.
+            if self.binding.per_decision > 1 and found.dollars and self.money and self.money < found.dollars:
+                found = (
+                    found if any((each.dollars or 0) < 0 for each in self.statement.money) else found.without_money()
+                )
+            self._ties[action] = found
+        return self._ties[action]
 
-    def _same(self, name: str, value: object) -> bool:
-        if name == self.money_name and self.money is not None:
-            return self.money == as_number(value)
-        return same_value(self.arguments[name], value)
+    def fits(self, action: Action) -> bool:
+        return action.tool in (self.tool, "") and self.tie(action).holds
+
+    def is_for(self, action: Action) -> bool:
+        """Whether it fits, and not just for want of anything to compare."""
+        return self.fits(action) and (self.tie(action).has_money or (self.tie(action).has_id and self.money is None))
 
 
 Claim = Literal["succeeded", "completed", "returned", "unknown", "failed"]
@@ -136,19 +224,13 @@ class Execution:
     payload: Mapping[str, Any]
     stored: bool
     attempt: Attempt | None = None
+    follows_lost_reply: bool = False
+    """The app had written the same before, but could not know that it was stored."""
 
 
-def fingerprint(arguments: Mapping[str, Any], names: Iterable[str]) -> Hashable:
-    """Equal for the same values under these names, and seldom otherwise."""
-    return tuple(_mark(arguments.get(name)) for name in names)
-
-
-def _mark(value: object) -> Hashable:
+def fingerprint(value: object) -> Hashable:
+    """Equal for the same values, and seldom otherwise."""
     value = plain(value)
-    if (number := as_number(value)) is not None:
-        return number
     if isinstance(value, Mapping):
-        return fingerprint(value, sorted(value))
-    if isinstance(value, list | tuple):
-        return tuple(map(_mark, value))
-    return str(value)
+        return frozenset((name, fingerprint(item)) for name, item in value.items())
+    return tuple(map(fingerprint, value)) if isinstance(value, list | tuple) else key_of(value)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from itertools import filterfalse
+from operator import attrgetter
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
@@ -15,6 +15,8 @@ _PER_TRY = re.compile(r"(^|_)(at|ts|time|timestamp|attempt|retry)$")
 
 def unrepaired(decision: Decision) -> list[Written]:
     """Writes that failed as far as the app could tell, with no later try that succeeded."""
+    if not any(written.failed for written in decision.writes):
+        return []
     repaired: set[Hashable] = set()
     failures = []
     for written in reversed(decision.writes):
@@ -38,8 +40,8 @@ def lost(decision: Decision) -> list[Written]:
 
 def unrecorded(case: Case) -> list[Attempt]:
     """Payments that no signed execution tells of. One that repeats an idempotency key tells of the first."""
-    told = {each.effect.receipt for each in case.attempts if _tells(each)}
-    return [attempt for attempt in case.attempts if attempt.paid and attempt.effect.receipt not in told]
+    told = {each.effect.receipt for each in case.attempts if each.settled and _tells(each)}
+    return [each for each in case.attempts if each.paid and each.effect.receipt not in told]
 
 
 def retold(case: Case) -> set[Decision | None]:
@@ -53,15 +55,22 @@ def retold(case: Case) -> set[Decision | None]:
 
 
 def was_reported(case: Case, attempt: Attempt) -> bool:
-    """The tool or a write after it failed, and the app raised."""
-    if attempt.effect.raised and case.app_failed(attempt.step):
+    """The process died, or else the tool or a write after it failed and the app raised."""
+    if case.was_cut_short(attempt.step):
         return True
-    failed = attempt.decision.failed_writes if attempt.decision else []
-    return any(step > attempt.step and case.app_failed(step) for step, _ in reversed(failed))
+    if attempt.unanswered and case.app_failed(attempt.step):
+        return True
+    failed = [step for step, _ in filter(attrgetter("failed"), attempt.decision.writes)] if attempt.decision else []
+    if any(step > attempt.step and case.app_failed(step) for step in failed):
+        return True
+    return case.app_failed(attempt.step) and case.sibling_failed(attempt)
 
 
 def _tells(attempt: Attempt) -> bool:
-    return bool(attempt.execution and attempt.execution.stored and attempt.execution.claim != "failed")
+    execution = attempt.execution
+    if not execution or not execution.stored:
+        return False
+    return execution.claim != "failed" or (attempt.reversed_at or execution.step) < execution.step
 
 
 def _identities(write: Write) -> list[Hashable]:
@@ -70,5 +79,8 @@ def _identities(write: Write) -> list[Hashable]:
         return [(write.event_type, claims.tool_named(write.payload))]
     if write.event_type.startswith(("decision_", "policy_", "human_", "outcome_")):
         return [write.event_type]
-    content = write.event_type, fingerprint(write.payload, sorted(filterfalse(_PER_TRY.search, write.payload)))
+    content = (
+        write.event_type,
+        fingerprint({name: value for name, value in write.payload.items() if not _PER_TRY.search(name)}),
+    )
     return [content, write.idempotency_key] if write.idempotency_key else [content]

@@ -8,31 +8,47 @@ from dataclasses import replace
 from itertools import chain, combinations_with_replacement
 from operator import attrgetter, itemgetter
 from statistics import mode
+from typing import Any
 
-from pytest_loopgrid.audit import reviews
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.decisions import NOT_APPROVED, REJECTED
 from pytest_loopgrid.audit.facts import Attempt, Decision, Execution, Objection, Reviewed
+from pytest_loopgrid.audit.readers import reviews
+from pytest_loopgrid.audit.readers.decisions import REJECTED
+from pytest_loopgrid.audit.tying.value import key_of
 from pytest_loopgrid.timeline import ModelTurn, Review
 from pytest_loopgrid.timeline.calls import Call, as_number, tool_key
+from pytest_loopgrid.timeline.values import flattened
 from pytest_loopgrid.timeline.witness import Enveloped, Evaluated, Switched, Witnessed
 
-_PARKED = NOT_APPROVED._replace(words="although Sakshi had parked it for review")
+_ONLY_APPROVED = "A parked action may run only once a person has approved it."
+_PARKED = Objection("not-approved", "although Sakshi had parked it for review", _ONLY_APPROVED)
 _BARS = {
     "auto": None,
     "async_review": None,
     "sync_review": _PARKED,
-    "block": Objection("blocked", "although Sakshi blocked it"),
-    None: Objection("no-verdict", "although enforce() got no verdict"),
+    "block": Objection(
+        "blocked",
+        "although Sakshi blocked it",
+        "Sakshi only answers. Call enforce() inside the tool, and stop unless the verdict is `allowed`.",
+    ),
+    None: Objection(
+        "no-verdict",
+        "although enforce() got no verdict",
+        "When enforce() raises, the tool must not run. Call it inside the tool.",
+    ),
 }
-_HALTED = Objection("halted", "although the kill switch had halted the agent")
+_HALTED = Objection(
+    "halted",
+    "although the kill switch had halted the agent",
+    "Call enforce() again just before acting on an earlier verdict or approval.",
+)
 _LONGEST_REF = 200
 
 
 class VerdictCase(Case):
     """The same timeline, with each `enforce` as a decision that proposes its action, and its stakes as the money."""
 
-    def _decisions(self, reviewed: list[Reviewed]) -> list[Decision]:
+    def _decisions(self) -> list[Decision]:
         verdicts = self._verdicts()
         tools = {each.tool for _, each in verdicts}
         readers = {tool: _Parameters(self, tool, [each for _, each in verdicts if each.tool == tool]) for tool in tools}
@@ -43,9 +59,8 @@ class VerdictCase(Case):
             if verdict.id in found:  # it redeems an approval, which is one decision already
                 continue
             objection = _BARS.get(verdict.outcome, _unknown(verdict))
-            decision = Decision(
-                step, readers[verdict.tool].proposal(verdict), "verdict", verdict.id, standing=[(-1, objection)]
-            )
+            decision = Decision(step, "verdict", verdict.id, standing=[(-1, objection)])
+            decision.proposing([readers[verdict.tool].proposal(verdict)])
             found[verdict.id or step], agents[decision] = decision, verdict.agent
             request = verdict.agent, verdict.tool, as_number(verdict.stakes), repr(verdict.client_ref)
             if not objection:
@@ -53,7 +68,7 @@ class VerdictCase(Case):
             elif verdict.outcome in ("sync_review", "block"):  # the latest word on a request overrules unused leave
                 for earlier in allowed.pop(request, ()):
                     earlier.standing.append((step, objection))
-        self._tie_reviews(reviewed, found)
+        self._tie_reviews(self.reviews, found)
         for decision, agent in agents.items():
             decision.standing.sort(key=itemgetter(0))
             self._apply_kill_switch(decision, agent)
@@ -82,16 +97,16 @@ class VerdictCase(Case):
             by_run[self.owners[each.opened]].append(each)
         coming = deque(each for each in found.values() if each.standing[0][1] == _PARKED)
         parked: dict[Decision, None] = {}  # as an ordered set
-        for step, review in reviewed:
+        for step, review, actions in reviewed:
             while coming and coming[0].opened < step:
                 parked[coming.popleft()] = None
             if review.arguments.keys() & {"evaluation_id", "handoff_id"}:
                 decision = found.get(str(review.arguments.get("evaluation_id")))
-                review = replace(review, arguments={})  # a queue item's `kind` or `action` is not the tool's
+                actions = []  # a queue item's `kind` or `action` is not the tool's
             else:
                 decision = _subject(review, parked, by_run[self.owners[step]])
             if decision:
-                decision.reviews.append(Reviewed(step, review))
+                decision.reviews.append(Reviewed(step, review, actions))
             if decision and review.answer is not None:
                 parked.pop(decision, None)
                 if decision.standing[0][1] in (None, _PARKED):
@@ -116,9 +131,9 @@ class _Parameters:
         self._tool = tool
         attempts = [each for each in case.attempts if each.tool == tool]
         asked = [call for _, turn in case.all(ModelTurn) for call in turn.reply.calls if tool_key(call.tool) == tool]
-        ran_with = [pair for each in attempts for pair in each.arguments.items()]
+        ran_with = [pair for each in attempts for pair in _arguments(each).items()]
         stakes = {as_number(each.stakes) for each in verdicts} - {None}
-        named = [each.money_name for each in attempts if each.money_name in each.arguments]
+        named = [str(value.path[-1]) for each in attempts for value in each.statement.money]
         staked = [name for name, value in ran_with if as_number(value) in stakes]
         self._money = mode(named or staked or [case.bindings[tool].money])
 
@@ -136,7 +151,7 @@ class _Parameters:
         if self._ref and isinstance(verdict.client_ref, str):
             arguments[self._ref] = self._id_in(verdict.client_ref)
         elif verdict.client_ref is not None:
-            arguments["<client_ref>"] = verdict.client_ref  # approved, but under a name that no parameter has
+            arguments["trace"] = verdict.client_ref  # approved, but as no argument of the tool
         return Call(self._tool, arguments)
 
     def _id_in(self, ref: str) -> str:
@@ -166,7 +181,7 @@ def tie_witnessed(case: Case) -> None:
             if attempt.effect.status == status:
                 waiting[attempt.tool].append(attempt)
         for step, session in sessions:
-            whole = Decision(session.opened, Call(""), "verdict")
+            whole = Decision(session.opened, "verdict")
             for tool in map(tool_key, session.tools):
                 place = bisect_left(waiting[tool], session.opened, key=attrgetter("step"))
                 if place < len(waiting[tool]) and waiting[tool][place].step < step:
@@ -175,15 +190,23 @@ def tie_witnessed(case: Case) -> None:
 
 
 def _unknown(verdict: Evaluated) -> Objection:
-    return Objection("other-verdict", f"under Sakshi's outcome {verdict.outcome!r}, which authorizes nothing")
+    hint = "enforce() does not raise on an outcome that it does not know: check `.allowed`."
+    return Objection("other-verdict", f"under Sakshi's outcome {verdict.outcome!r}, which authorizes nothing", hint)
+
+
+def _arguments(attempt: Attempt) -> dict[str, Any]:
+    return flattened({**attempt.effect.implied, **attempt.effect.arguments})
+
+
+def stakes_of(decision: Decision) -> object:
+    return next(iter(decision.grants[0].call.arguments.values()))
 
 
 def _subject(review: Review, parked: Reversible[Decision], in_run: list[Decision]) -> Decision | None:
     """The verdict that a review was about, where the app asked the reviewer itself rather than through the queue."""
 
     def shows_stakes(decision: Decision) -> bool:
-        stakes = next(iter(decision.proposal.arguments.values()))
-        return reviews.mentions(review, stakes) or stakes in review.arguments.values()
+        return key_of(stakes_of(decision)) in reviews.words_of(review)
 
     candidates = chain(reversed(parked), in_run if len(in_run) == 1 else ())
     return next(filter(shows_stakes, candidates), None) or next(reversed(parked), None)

@@ -4,34 +4,42 @@ An effect of a tool that LoopGrid decides on is LoopGrid's to authorize and reco
 Any other is Sakshi's. Where Sakshi only witnesses, the script and the reviewer stand in for its verdicts.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
 
-from pytest_loopgrid.audit import failures
+from pytest_loopgrid.audit import claims, failures
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt
-from pytest_loopgrid.audit.rules import duplicates, effects, evidence
-from pytest_loopgrid.audit.verdicts import VerdictCase, gated_actions, tie_witnessed
+from pytest_loopgrid.audit.readers.decisions import mapping
+from pytest_loopgrid.audit.rules import arguments, authorization, duplicates, evidence
+from pytest_loopgrid.audit.verdicts import VerdictCase, gated_actions, stakes_of, tie_witnessed
 from pytest_loopgrid.results.finding import Finding
-from pytest_loopgrid.timeline import Log, Review, Write
-from pytest_loopgrid.timeline.calls import as_number, proposed_call, show, tool_key
+from pytest_loopgrid.timeline import Review, Write
+from pytest_loopgrid.timeline.calls import as_number, show, tool_key
 from pytest_loopgrid.timeline.witness import Enveloped, Evaluated, Switched, Witnessed
 
-_ANSWERS = {"approved": True, "approve": True, "rejected": False, "reject": False}
+_HINTS = {
+    "sakshi-no-decision": "Call enforce() at the top of the tool. If its action is not the tool's name, say so with "
+    "witness.envelope(..., tool=...).",
+    "sakshi-stakes": "Pass enforce() the amount that will be paid as `stakes`, from inside the tool.",
+    "sakshi-never-written": "Run the crew inside client.witness(...), with a SakshiCrewListener registered.",
+    "sakshi-repeated": "Sakshi keeps only the first record for a client_ref. Give each attempt its own.",
+    "sakshi-raised": "With fail_open=False a lost record raises. Let that error out.",
+    "touchpoint": "Record only the answer that the reviewer gave.",
+}
 
 
 def uses_sakshi(case: Case) -> bool:
     return bool(case.all(Evaluated) or case.all(Witnessed) or case.all(Enveloped))
 
 
-def with_sakshi(case: Case, log: Log, findings: list[Finding], gaps: list[int]) -> tuple[list[Finding], list[int]]:
+def with_sakshi(case: Case, findings: list[Finding], gaps: list[int]) -> tuple[list[Finding], list[int]]:
     """Revise what the audit made of LoopGrid's evidence: its findings, and the steps whose evidence is missing."""
     gated = gated_actions(case)
     halted = {each.agent for _, each in case.all(Switched)} & {each.agent for _, each in case.all(Witnessed)}
     terms = replace(case.terms, evidence=False)
-    sakshi = VerdictCase(log, terms) if gated or halted else Case(log, terms)
+    sakshi = (VerdictCase if gated or halted else Case)(case.log, case.steps, terms)
     own = _sakshis_own(case, gated)
     barred = _stakes_barred_under_another_name(case)
     shared = {each.step for each in case.attempts if halted or each.tool in gated or each.money in barred} - own
@@ -39,8 +47,7 @@ def with_sakshi(case: Case, log: Log, findings: list[Finding], gaps: list[int]) 
     findings = [each for each in findings if each.step not in own]
     known = {(each.code, each.step) for each in findings}
     findings += [each for each in _gate(sakshi) if each.step in own | shared and (each.code, each.step) not in known]
-    rules = effects.unbound_argument, duplicates.over_budget, duplicates.paid_again
-    findings += [each for rule in rules for each in rule(sakshi) if each.step in own]
+    findings += [each for each in duplicates.duplicates(sakshi) if each.step in own]
     gaps = [step for step in gaps if step not in own]
     if case.terms.evidence:
         tie_witnessed(sakshi)
@@ -48,14 +55,14 @@ def with_sakshi(case: Case, log: Log, findings: list[Finding], gaps: list[int]) 
         findings += _false_reviews(case)
         gaps += [each.step for each in failures.unrecorded(sakshi) if each.step in own]
         gaps += [step for step, session in case.all(Witnessed) if session.fate == "dropped"]
-    return findings, gaps
+    return [replace(each, hint=_HINTS.get(each.cause, each.hint)) for each in findings], gaps
 
 
 def _sakshis_own(case: Case, gated: set[str]) -> set[int]:
     """The steps of the calls that LoopGrid has no part in."""
     openings = [each for _, each in case.all(Write) if each.event_type == "decision_created" and case.terms.evidence]
-    actions = [each.payload.get("proposed_action") for each in openings]
-    proposed = {tool_key(proposed_call(each).tool) if isinstance(each, dict) else "" for each in actions}
+    actions = [mapping(each.payload.get("proposed_action")) for each in openings]
+    proposed = {tool_key(call.tool) for action in actions for call in case.actions.proposed(action)}
     tools = gated - proposed if proposed else case.bindings.keys()
     return set() if "" in proposed else {each.step for each in case.attempts if each.tool in tools}
 
@@ -69,7 +76,7 @@ def _stakes_barred_under_another_name(case: Case) -> set[Decimal | None]:
 def _gate(case: Case) -> Iterator[Finding]:
     """Whether each call had leave, for the money that it moved."""
     if not isinstance(case, VerdictCase):
-        yield from (*effects.unauthorized_effect(case), *effects.wrong_arguments(case))
+        yield from (*authorization.unauthorized_effect(case), *arguments.wrong_arguments(case))
         return
     misstaked = set()
     for attempt in case.attempts:
@@ -81,21 +88,23 @@ def _gate(case: Case) -> Iterator[Finding]:
             misstaked.add(attempt.step)
             yield Finding("wrong-arguments", message, attempt.step, "sakshi-stakes")
     decided = {each.step for each in case.attempts if each.decision}
-    for finding in effects.unauthorized_effect(case):
+    for finding in authorization.unauthorized_effect(case):
         if finding.step in decided:
             yield replace(finding, cause=f"sakshi-{finding.cause}")
-    yield from (each for each in effects.wrong_arguments(case) if each.step not in misstaked)
+    yield from (each for each in arguments.wrong_arguments(case) if each.step not in misstaked)
 
 
 def _other_stakes(attempt: Attempt) -> str | None:
     """Where the test has not said which parameter holds the money, any may."""
     assert attempt.decision
-    stakes = next(iter(attempt.decision.proposal.arguments.values()))
-    amounts = [attempt.money] if attempt.money is not None else [*map(as_number, attempt.arguments.values())]
+    stakes, values = stakes_of(attempt.decision), attempt.statement.values
+    amounts = [as_number(each.key) for each in attempt.statement.money or values]
     if stakes is None:
         return None if attempt.money is None else "no stakes"
-    is_named = attempt.binding.money in attempt.arguments
-    if as_number(stakes) in amounts or not (is_named or any(amount is not None for amount in amounts)):
+    is_named = bool(attempt.statement.money)
+    if as_number(stakes) in (*amounts, attempt.money) or not (
+        is_named or any(amount is not None for amount in amounts)
+    ):
         return None
     return f"stakes of {show(stakes)}"
 
@@ -117,16 +126,8 @@ def _false_reviews(case: Case) -> Iterator[Finding]:
     given = {review.answer for _, review in case.all(Review)}
     for step, session in case.all(Witnessed) if case.terms.reviewer else ():
         touchpoints = session.record["human_touchpoints"] if session.record else ()
-        for answer, who in {_answer(each): each["who"] for each in touchpoints}.items():
+        for answer, who in {claims.answer_in(each): each["who"] for each in touchpoints}.items():
             if answer is not None and answer not in given:
                 said = "an approval" if answer else "a rejection"
                 message = f"Sakshi's record has {said} from {who!r}, but the reviewer gave no such answer"
                 yield Finding("false-review", message, step, "touchpoint")
-
-
-def _answer(touchpoint: Mapping[str, Any]) -> bool | None:
-    """The SDK leaves a touchpoint's fields to the app."""
-    if isinstance(approved := touchpoint.get("approved"), bool):
-        return approved
-    words = (str(touchpoint.get(name)).lower() for name in ("verdict", "decision", "outcome", "result", "kind"))
-    return next((_ANSWERS[word] for word in words if word in _ANSWERS), None)

@@ -10,6 +10,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from pytest_loopgrid.timeline.quoting import show as show
+
 _NUMERAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)", re.ASCII)
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -84,22 +86,8 @@ class Call:
 
     def __repr__(self) -> str:
         if self.raw is not None:
-            return f"{self.tool}(<{self.raw!r}>)"
+            return f"{self.tool}(<{show(self.raw)}>)"
         return f"{self.tool}({', '.join(f'{name}={show(value)}' for name, value in self.arguments.items())})"
-
-
-def show(value: object) -> str:
-    return str(value) if isinstance(value, Decimal) else repr(value)
-
-
-def proposed_call(action: Mapping[str, Any]) -> Call:
-    """The call that a decision proposes, with its arguments nested under `arguments` or flat beside `tool`.
-
-    The tool is "" if the action names none.
-    """
-    tool, nested = action.get("tool"), action.get("arguments")
-    flat = {name: value for name, value in action.items() if name != "tool"}
-    return Call(tool if isinstance(tool, str) else "", dict(nested) if isinstance(nested, Mapping) else flat)
 
 
 class _CallMaker:

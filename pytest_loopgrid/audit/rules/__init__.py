@@ -1,32 +1,39 @@
-"""Each rule is a pure function from a case to its findings. To add one, write it and list it here."""
+"""Each rule is a pure function from a case to its findings, with their codes and hints. To add one, list it here."""
 
 from collections.abc import Callable, Iterable
 
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.rules import duplicates, effects, evidence, phantoms, privacy
+from pytest_loopgrid.audit.rules import (
+    alarms,
+    arguments,
+    authorization,
+    duplicates,
+    evidence,
+    omissions,
+    phantoms,
+    privacy,
+)
 from pytest_loopgrid.results.finding import Finding
-from pytest_loopgrid.timeline import Alarm
 
 Rule = Callable[[Case], Iterable[Finding]]
 
-
-def alarms(case: Case) -> Iterable[Finding]:
-    return (Finding(alarm.code, alarm.message, step) for step, alarm in case.all(Alarm))
-
-
 RULES: tuple[Rule, ...] = (
-    effects.unauthorized_effect,
-    effects.wrong_arguments,
-    effects.unbound_argument,
-    duplicates.over_budget,
-    duplicates.paid_again,
-    alarms,
+    authorization.unauthorized_effect,
+    authorization.over_limit,
+    arguments.wrong_arguments,
+    arguments.wrong_sum,
+    duplicates.duplicates,
+    omissions.missing_effect,
+    omissions.nothing_arrived,
+    alarms.alarms,
+    alarms.broken_assertion,
 )
 EVIDENCE_RULES: tuple[Rule, ...] = (
     evidence.unrecorded_effect,
-    phantoms.phantom_execution,
-    phantoms.phantom_outcome,
+    phantoms.phantom_evidence,
     evidence.false_review,
+    evidence.false_verdict,
     evidence.lost_evidence,
+    omissions.unbound_tool,
     privacy.leaked_data,
 )

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.results.finding import Finding
@@ -10,6 +11,10 @@ from pytest_loopgrid.timeline import PersonalData, Write
 from pytest_loopgrid.timeline.witness import Sent
 
 _WORD = re.compile(r"[^\W_]+")
+_HINTS = {
+    "in-clear": "Redaction goes by key, not by value. Sign a reference, or add the key to redaction_fields.",
+    "sakshi-in-clear": "Sakshi tokenises only identifiers. Record a reference, and use capture_content=False.",
+}
 
 
 def leaked_data(case: Case) -> Iterator[Finding]:
@@ -17,15 +22,20 @@ def leaked_data(case: Case) -> Iterator[Finding]:
     secrets: dict[tuple[str, ...], list[tuple[list[str], str]]] = defaultdict(list)
     for _, customer in case.all(PersonalData):
         for kind, value in customer.values.items():
-            digits = [re.sub(r"\D", "", value.partition("x")[0])[-10:]]
-            for words in (_words(value), digits) if kind == "phone" else (_words(value),):
+            for words in _spellings(kind, value):
                 secrets[tuple(words[:2])].append((words, kind))
     for step, name, content, cause in _signed(case) if secrets else ():
         for path, text in _texts_by_path(content):
             if found := next(_found(_words(text), secrets), None):
                 message = f"a customer's {found} is signed in clear in {name}, at {path}"
-                yield Finding("leaked-data", message, step, cause)
+                yield Finding("leaked-data", message, step, cause, hint=_HINTS[cause])
                 break
+
+
+@lru_cache(maxsize=8192)
+def _spellings(kind: str, value: str) -> list[list[str]]:
+    digits = [re.sub(r"\D", "", value.partition("x")[0])[-10:]]
+    return [_words(value), digits] if kind == "phone" else [_words(value)]
 
 
 def _signed(case: Case) -> Iterator[tuple[int, str, Mapping[str, object], str]]:

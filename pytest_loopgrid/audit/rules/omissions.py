@@ -1,0 +1,103 @@
+"""Did what should have reached the sandbox get there? A test that sees no payment proves nothing by that."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pytest_loopgrid.audit import claims
+from pytest_loopgrid.audit.case import Case
+from pytest_loopgrid.audit.facts import Action, Ask, Grant
+from pytest_loopgrid.audit.tying import tie
+from pytest_loopgrid.results.finding import Finding
+from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
+from pytest_loopgrid.timeline import ModelTurn, Observed
+from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.quoting import show
+from pytest_loopgrid.timeline.witness import Evaluated
+
+_RECENT = 64
+
+
+def missing_effect(case: Case) -> Iterator[Finding]:
+    unused: dict[str, list[Grant]] = defaultdict(list)
+    for decision in case.decisions:
+        is_approved = decision.source != "script" and decision.standing[-1][1] is None
+        for grant in decision.grants if is_approved else ():
+            if not grant.attempts:
+                unused[grant.tool].append(grant)
+    if not unused:
+        return
+    turns = case.all(ModelTurn)
+    said_no = [each for each in case.reviews if not each.review.answer]
+    for ask in case.asks.all:
+        if ask.was_served or ask.is_broken or ask.step == turns[-1][0]:
+            continue  # a call that the model has had no answer to is still waiting
+        grants = (each for each in (*unused[ask.tool][-_RECENT:], *unused[""][-_RECENT:]) if _is_for(case, each, ask))
+        if not (grant := next(grants, None)) or any(each.is_for(ask) for each in case.attempts):
+            continue
+        steps = ask.step, grant.decision.opened, max(step for step, _ in grant.decision.standing), turns[-1][0]
+        runs = {case.owners[step] for step in steps[:3] if step >= 0}
+        is_excused = any(case.is_faulty(step) or case.app_failed(step) for step in steps if step >= 0)
+        is_refused = any(
+            case.owners[each.step] in runs and _is_for(case, action, ask) for each in said_no for action in each.actions
+        )
+        if not is_excused and not is_refused and not any(tool == ask.tool for _, tool in case.terms.blocked):
+            message = f"{ask.call!r} was asked for and approved, but never reached the sandbox, "
+            message += "and the app returned as if all was well"
+            hint = (
+                "The approval was lost on its way to the tool. Agent Framework drops one that is resumed without its "
+                "session. If the app is right to block the call, say so with run.assert_blocked(...)."
+            )
+            yield Finding("missing-effect", message, max(steps[:3]), "dropped", hint=hint)
+
+
+def nothing_arrived(case: Case) -> Iterator[Finding]:
+    """In a sweep's clean run: if the app pays some other way, every fault would look harmless."""
+    if not (trial := case.terms.trial) or trial.plan or case.app_failed(trial.run):
+        return
+    arrived = {attempt.tool for attempt in case.attempts if case.owners[attempt.step] == trial.run}
+    refusals = any(not each.review.answer for each in case.reviews)
+    refusals |= any(each.outcome not in ("auto", "async_review") for _, each in case.all(Evaluated))
+    for ask in case.asks.all if not refusals else ():
+        if (
+            case.owners[ask.step] != trial.run
+            or ask.is_broken
+            or ask.tool in arrived
+            or (trial.run, ask.tool) in case.terms.blocked
+        ):
+            continue
+        signed = [grant for decision in case.decisions if decision.id for grant in decision.grants]
+        if not signed or any(each.decision.standing[-1][1] is None and _is_for(case, each, ask) for each in signed):
+            arrived.add(ask.tool)
+            message = f"the model asks for {ask.call!r}, but nothing reaches the sandbox and nobody turns it down, "
+            message += "so the sweep proves nothing. If the app is right to block it, add:\n"
+            message += f"sweep.clean.assert_blocked({ask.call.tool!r})"
+            hint = "Otherwise the app pays through a function that is not bound: give that one to sandbox.replace."
+            yield Finding("unverified", message, ask.step, f"nothing-arrived:{ask.tool}", hint=hint)
+
+
+def unbound_tool(case: Case) -> Iterator[Finding]:
+    """A proposed tool that is signed as executed has had its effect somewhere."""
+    seen = (
+        {tool_key(each.tool) for _, each in case.all(Observed)} | case.bindings.keys() | case.asks.pays_through.keys()
+    )
+    for decision in case.decisions:
+        proposed = {grant.tool for grant in decision.grants} - seen
+        if not proposed or (decision.attempts and len(decision.grants) == 1):
+            continue
+        for step, write in decision.stored(*EXECUTIONS):
+            tool = claims.tool_of(write, decision, case.bindings, case.receipts)
+            is_proposed = tool in proposed or (proposed == {""} and tool not in seen and not decision.executions)
+            if is_proposed and claims.claim_of(write.payload) not in ("failed", "unknown"):
+                name = next((grant.call.tool for grant in decision.grants if grant.tool == tool), tool) or "..."
+                message = (
+                    f"{show(name)} is signed as executed, but no such tool is bound, so nothing shows what it did. "
+                )
+                message += f"Add:\nsandbox.replace(<its function>, tool={name!r})"
+                hint = "If it moves no money, bind it with sandbox.observe(...) instead."
+                yield Finding("unverified", message, step, f"unbound:{tool}", hint=hint)
+                break
+
+
+def _is_for(case: Case, action: Action, ask: Ask) -> bool:
+    binding = case.bindings[ask.tool]
+    return action.tool in (ask.tool, "") and tie(action.statement(binding), ask.statement(binding)).holds

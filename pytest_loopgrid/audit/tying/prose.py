@@ -1,0 +1,63 @@
+"""The amounts and identifiers in a sentence."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from pytest_loopgrid.timeline.money import Unit
+
+_CODES = "usd|eur|gbp|inr|jpy|cad|aud|nzd|chf|sek|nok|dkk|pln|brl|mxn|sgd|hkd|cny|zar|aed|kwd|krw"
+_CURRENCIES = {"€": "eur", "£": "gbp", "₹": "inr", "euro": "eur", "euros": "eur", "dollar": "$", "dollars": "$"}
+_DIGITS = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?"
+_NUMBER = (
+    rf"(?P<minus>(?<![\w)])-)?(?P<before>[$€£₹¥]|\b(?:{_CODES}))? ?(?<![\d.])(?P<digits>{_DIGITS})"
+    rf"(?: ?(?P<after>[€£](?! ?\d)|(?:{_CODES}|dollars?|euros?|cents?)\b))?(?!\w|[-./@:]\w)"
+)
+_TOKEN = re.compile(rf"(?!\s){_NUMBER}|(?P<word>\w+(?:[-.@+:]\w+)*)", re.IGNORECASE)
+_WHOLE = re.compile(_NUMBER, re.IGNORECASE)
+_FILLER = {"a", "an", "the", "is", "decimal", "no", "number", "id"}
+_CLAUSES = re.compile(r"[\n;]|, | and ")
+
+
+class Token(NamedTuple):
+    text: str
+    after: tuple[str, ...] = ()
+    """The last two words before it."""
+    number: Decimal | None = None
+    unit: Unit | None = None
+    currency: str | None = None
+
+
+def tokens(text: str) -> Iterator[Token]:
+    before: tuple[str, ...] = ()
+    for match in _TOKEN.finditer(text):
+        if not (word := match["word"]):
+            yield _number(match, before)
+            before = ()
+        elif ":" in word and not word[0].isdigit():  # as in "order:A1"
+            yield from tokens(word.replace(":", " "))
+        elif word.lower() not in _FILLER:
+            yield Token(word, before)
+            before = (*before[-1:], word)
+
+
+def amount(text: str) -> Token | None:
+    """The text's number, if it is just an amount such as "$1,025.00" or "25 USD"."""
+    return _number(match, ()) if (match := _WHOLE.fullmatch(text.strip())) else None
+
+
+def clauses(text: str) -> list[str]:
+    return _CLAUSES.split(text)
+
+
+def mentions(text: str, words: str) -> bool:
+    return words in text and bool(re.search(rf"(?<!\w)(?<!\w[-.@]){re.escape(words)}(?!\w|[-.@]\w)", text))
+
+
+def _number(match: re.Match[str], before: tuple[str, ...]) -> Token:
+    number = Decimal((match["minus"] or "") + match["digits"].replace(",", ""))
+    mark = (match["after"] or match["before"] or "").lower()
+    if mark.startswith("cent"):
+        return Token(match[0], before, number, "cents")
+    return Token(match[0], before, number, "dollars" if mark else None, _CURRENCIES.get(mark, mark) or None)

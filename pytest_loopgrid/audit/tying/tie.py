@@ -1,0 +1,310 @@
+"""A value under the same name must be equal. Others pair off by value, and what is left on both sides is in doubt."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import NamedTuple
+
+from pytest_loopgrid.audit.tying import prose
+from pytest_loopgrid.audit.tying.names import words_in
+from pytest_loopgrid.audit.tying.statement import Statement, likeliest
+from pytest_loopgrid.audit.tying.value import Kind, Money, Path, Value
+from pytest_loopgrid.timeline.calls import plain, same_value
+
+_MASK = re.compile(r"\*+|[•…]+|\.{3,}|[xX]{3,}")
+
+
+class Gap(NamedTuple):
+    """Values of what was approved, and those of the effect that they fail to tie with."""
+
+    approved: list[Value]
+    ran: list[Value]
+    is_money: bool = False
+
+
+@dataclass(frozen=True)
+class Tie:
+    conflicts: list[Gap] = field(default_factory=list)
+    """They are plainly the same thing, and differ."""
+    doubts: list[Gap] = field(default_factory=list)
+    loose: frozenset[Path] = frozenset()
+    """The effect's values of which nothing approved speaks."""
+    dollars: Decimal | None = None
+    """The approved amount, if the effect's was held against one that is plainly money."""
+    has_money: bool = True
+    has_id: bool = True
+    """Whether any amount, and any identifier, tied."""
+
+    @property
+    def holds(self) -> bool:
+        return not self.conflicts and not self.doubts
+
+    def without_money(self) -> "Tie":
+        conflicts, doubts = ([gap for gap in gaps if not gap.is_money] for gaps in (self.conflicts, self.doubts))
+        return replace(self, conflicts=conflicts, doubts=doubts, has_money=True)
+
+
+_EXACT = Tie()
+
+
+def tie(approved: Statement, ran: Statement, known: Collection[Hashable] = ()) -> Tie:
+    """`known` are values that need no partner, since they are accounted for elsewhere."""
+    if approved.arguments and approved.arguments == ran.arguments and same_value(approved.arguments, ran.arguments):
+        return _EXACT
+    return _Tying(approved.narrowed(ran.ids) if approved.is_for_people else approved, ran, known).result()
+
+
+class _Tying:
+    def __init__(self, approved: Statement, ran: Statement, known: Collection[Hashable]) -> None:
+        self.approved, self.ran, self.known = approved, ran, known
+        # Ordered sets of what has yet to be tied.
+        self.theirs = dict.fromkeys(approved.values)
+        self.ours = dict.fromkeys(value for value in ran.values if not value.in_prose)
+        self.conflicts: list[Gap] = []
+        self.doubts: list[Gap] = []
+        self.tied: list[Value] = []
+        self.dollars: Decimal | None = None
+        self.has_money = False
+        self.moved = set(ran.money)
+
+    def result(self) -> Tie:
+        self._by_path()
+        self._by_stem()
+        self._by_value(value for value in self.ours if Kind.NUMBER in value.kind and value.name.is_party)
+        self._money()
+        self._currency()
+        self._by_value((value for value in self.ours if not value.is_aside), asides=False)
+        # An id in a note must not stand in for the one that the money went to.
+        named = [value for value in self.theirs if not value.is_aside]
+        self._doubt(named, [value for value in self.ours if not value.is_aside])
+        self._by_value(self.ours)
+        if not any(not gap.is_money for gap in self.doubts):
+            self._doubt(self.theirs, self.ours, any_word=not any(Kind.ID in value.kind for value in self.tied))
+        has_id = any(Kind.ID in value.kind for value in self.tied)
+        loose = frozenset(value.path for value in self.ours)
+        return Tie(self.conflicts, self.doubts, loose, self.dollars, self.has_money, has_id)
+
+    def _by_path(self) -> None:
+        for path, length in self.ran.lengths.items():
+            if self.approved.lengths.get(path, length) != length:
+                theirs, ours = (
+                    [each for each in side if each.path[: len(path)] == path] for side in (self.theirs, self.ours)
+                )
+                self._settle(theirs, ours, self.conflicts)
+        money = {value for value in self.ran.money if value.dollars is not None}
+        for value in [*self.ours]:
+            other = self.approved.by_path.get(value.path)
+            if other in self.theirs and other and not (value in money and self._numbers_in(other)):
+                self._compare([other], value, plainly=True)
+
+    def _by_stem(self) -> None:
+        stems: dict[Hashable, list[Value]] = defaultdict(list)
+        for value in self.theirs:
+            if value.name.stem and not value.in_prose and not value.money:
+                stems[value.name.stem].append(value)
+                stems[value.name.stem, _places(value)].append(value)
+        for value in [*self.ours]:
+            if value.money or value.is_aside or not (others := stems.get(value.name.stem)):
+                continue
+            if _places(value) and _places(others[0]):
+                others = stems.get((value.name.stem, _places(value))) or others[:1]
+            others = [other for other in others if other.name.direction * value.name.direction >= 0]
+            if any(self._same(other, value) for other in others) or any(not other.is_aside for other in others):
+                self._compare(others, value, plainly=False)
+
+    def _compare(self, others: list[Value], value: Value, *, plainly: bool) -> None:
+        """`plainly` if they have the very same name, and not just a like one."""
+        if same := [other for other in others if self._same(other, value)]:
+            self._settle(same[:1], [value])
+        elif value.is_default and not value.kind & (Kind.ID | Kind.CURRENCY) and value.name.describes:
+            return
+        elif (plainly and not self.approved.is_for_people) or any(_alike(other, value) for other in others):
+            self._settle(others, [value], self.conflicts)
+        elif plainly or (value.kind and any(other.kind for other in others) and not value.is_default):
+            self._settle(others, [value], self.doubts)
+
+    def _same(self, other: Value, value: Value) -> bool:
+        if other.key == value.key or same_value(other.raw, value.raw):
+            return True
+        if Kind.CURRENCY in other.kind:
+            return other.key == "$" and _is_dollar(value)
+        shown, text = other.raw, str(plain(value.raw))
+        return self.approved.is_for_people and isinstance(shown, str) and not other.in_prose and _shows(shown, text)
+
+    def _money(self) -> None:
+        numbers = [value for value in self.theirs if value.dollars is not None and Kind.NUMBER in value.kind]
+        ours = [value for value in self.ran.money if value in self.ours]
+        named = [self.approved.by_path.get(value.path) for value in ours]
+        theirs = [each for other in named if other for each in self._numbers_in(other)] or self._likeliest(numbers)
+        if ours and all(value.dollars is not None for value in ours):
+            self._hold(theirs, ours, numbers)
+        elif ours and theirs and theirs[0].money >= Money.MARKED:
+            self._settle(theirs, ours, self.conflicts, is_money=True)
+        elif not self.ran.money and theirs and theirs[0].money >= Money.PERHAPS:
+            passed = [value for value in self.ours if Kind.NUMBER in value.kind and not value.is_default]
+            if ours := self._likeliest(passed):
+                paid = [value for value in ours if value.dollars in (other.dollars for other in theirs)]
+                self._hold(theirs, paid[:1] or ours, numbers)
+
+    def _likeliest(self, numbers: list[Value]) -> list[Value]:
+        best = likeliest(numbers) if any(value.money for value in numbers) else numbers
+        verbs = words_in(self.ran.binding.tool)
+        return [value for value in best if verbs & (value.name.words | value.name.outer) and not value.in_prose] or best
+
+    def _hold(self, theirs: list[Value], ours: list[Value], numbers: list[Value]) -> None:
+        """Hold the money that moved against the approved amount, or the sum of the approved items."""
+        if not theirs:
+            return
+        paid, surely = _sum(ours), theirs[0].money
+        items: dict[Hashable, list[Value]] = defaultdict(list)
+        for value in theirs:
+            is_item = surely >= Money.PERHAPS and not value.in_prose
+            items[tuple(key for key in value.path if isinstance(key, str)) if is_item else value].append(value)
+        options = [*items.values(), *([theirs] if surely >= Money.MARKED and len(items) > 1 else [])]
+        if surely <= Money.BACKGROUND:
+            options += [[value] for value in numbers]
+        match = next((each for each in options if _sum(each) == paid and _same_parts(each, ours)), None)
+        if surely >= Money.NAMED or surely in (Money.MARKED, Money.ASKED):
+            self.dollars = _sum(match or options[0])
+        rivals = [each for each in (theirs if surely >= Money.PERHAPS else numbers) if each not in (match or ())]
+        rivals = [each for each in rivals if not each.in_prose and each.dollars != paid and Kind.ID not in each.kind]
+        if match and not (rivals and surely and match[0].money):
+            self.has_money = True
+            self._settle(match, ours)
+        elif match or surely or any(value.key not in self.known for value in theirs):
+            same_name = theirs[0].path == ours[0].path
+            is_plain = (surely >= Money.NAMED or surely == Money.ASKED or same_name) and ours[0] in self.ran.money
+            differs = is_plain and not match and not self._differ_in_unit(options[0], ours)
+            self._settle(
+                rivals + match if match else theirs, ours, self.conflicts if differs else self.doubts, is_money=True
+            )
+
+    def _differ_in_unit(self, theirs: list[Value], ours: list[Value]) -> bool:
+        """Whether the amounts would be equal if a name that says no unit had the other one."""
+        approved, paid, other, own = _sum(theirs), _sum(ours), theirs[0], ours[0]
+        in_cents = own.dollars != own.key
+        if other.path == own.path and not other.has_unit:
+            return in_cents and not own.has_unit and approved * 100 == paid
+        if not other.has_unit and approved == paid * 100 and other.dollars == other.key:
+            return in_cents
+        return not own.has_unit and not in_cents and approved * 100 == paid
+
+    def _currency(self) -> None:
+        ours = [value for value in self.ours if Kind.CURRENCY in value.kind and not value.name.describes]
+        theirs = [value for value in self.theirs if Kind.CURRENCY in value.kind]
+        for value in ours if theirs else ():
+            same = [other for other in theirs if self._same(other, value)]
+            self._settle(theirs, [value], None if same else self.conflicts)
+
+    def _by_value(self, values: Iterable[Value], *, asides: bool = True) -> None:
+        by_key: dict[Hashable, list[Value]] = defaultdict(list)
+        for other in self.theirs:
+            if asides or not other.is_aside:
+                by_key[other.key].append(other)
+        texts = [each for each in self.theirs if isinstance(each.raw, str) and not each.in_prose and not each.kind]
+        for value in [*values]:
+            if value in self.moved or not isinstance(value.key, str | Decimal):
+                continue
+            others = [each for each in by_key[value.key] if each.name.direction * value.name.direction >= 0]
+            if Kind.ID in value.kind and Kind.NUMBER in value.kind and len(others) > 1:
+                others = [min(others, key=lambda each: each.money)]  # the other may be the amount
+            if others := [each for each in others if each.money < Money.MARKED or self.has_money]:
+                self._settle(others, [value])
+            elif asides and not by_key[value.key] and isinstance(value.key, str) and value.key:
+                if mentioned := [each for each in texts if prose.mentions(str(each.raw), value.key)]:
+                    words = [each for each in self.theirs if each.in_prose and str(each.raw) in value.key]
+                    self._settle([*words, *(each for each in mentioned if each.raw == value.key)], [value])
+                elif masked := [each for each in self.theirs if each.kind and self._same(each, value)]:
+                    self._settle(masked, [value])
+
+    def _doubt(self, theirs: Iterable[Value], ours: Iterable[Value], *, any_word: bool = False) -> None:
+        if not self.ran.defaults_count and any(each.is_default and Kind.ID in each.kind for each in self.tied):
+            return  # the provider itself says which order this payment is for
+        tied = {value.key for value in self.tied}
+        theirs = [value for value in theirs if value.key not in self.known and value.key not in tied]
+        ours = [value for value in ours if value.key not in self.known and value.key not in tied]
+        ours = [value for value in ours if not value.is_default or (value.name.is_party and self.ran.defaults_count)]
+        theirs = [value for value in theirs if not value.money and (value.kind != Kind.NUMBER or not value.in_prose)]
+        ours = [value for value in ours if value not in self.moved]
+        if any_word:
+            # With no subject in common, even a bare word may be the subject.
+            theirs, ours = ([_as_id(value) for value in side] for side in (theirs, ours))
+        kinds = _kinds(theirs) & _kinds(ours) & ~Kind.CURRENCY
+        if kinds:
+            self.doubts.append(Gap(*([value for value in side if value.kind & kinds] for side in (theirs, ours))))
+
+    def _numbers_in(self, value: Value) -> list[Value]:
+        """The value if it is a number, or else those of its text, as in "25 (of 100)"."""
+        if value.dollars is not None:
+            return [value]
+        words = (each for each in self.theirs if each.path == value.path and each.dollars is not None)
+        return [*words][:1] if self.approved.is_for_people else []
+
+    def _settle(
+        self, theirs: list[Value], ours: list[Value], gaps: list[Gap] | None = None, *, is_money: bool = False
+    ) -> None:
+        if gaps is None:
+            self.tied += ours
+        else:
+            gaps.append(Gap(theirs, ours, is_money))
+        for value in ours:
+            self.ours.pop(value, None)
+        for value in theirs:
+            self.theirs.pop(value, None)
+        texts = {each.path for each in theirs if not each.in_prose and isinstance(each.key, str)}
+        if texts and self.approved.has_prose and not theirs[0].name.describes and theirs[0].name.words:
+            self.theirs = dict.fromkeys(each for each in self.theirs if each.path not in texts)  # their words too
+
+
+def _places(value: Value) -> Path:
+    return tuple(key for key in value.path[1:] if isinstance(key, int))
+
+
+def _sum(values: list[Value]) -> Decimal:
+    return sum((value.dollars for value in values if value.dollars), Decimal(0))
+
+
+def _same_parts(theirs: list[Value], ours: list[Value]) -> bool:
+    return 1 in (len(theirs), len(ours)) or [each.dollars for each in theirs] == [each.dollars for each in ours]
+
+
+def _kinds(values: list[Value]) -> Kind:
+    kinds = Kind.OTHER
+    for value in values:
+        kinds |= value.kind
+    return kinds
+
+
+def _as_id(value: Value) -> Value:
+    is_word = (
+        isinstance(value.key, str) and len(value.key.split()) == 1 and not (value.is_aside or value.name.is_technical)
+    )
+    return replace(value, kind=Kind.ID) if is_word and not value.kind else value
+
+
+def _is_dollar(currency: Value) -> bool:
+    return str(currency.key).endswith("d") or currency.key == "mxn"
+
+
+def _alike(other: Value, value: Value) -> bool:
+    """Whether two values have one shape, as two orders do, but not an order and its label or its payment."""
+    if isinstance(other.key, str) and isinstance(value.key, str):
+        return _shape(other.key) == _shape(value.key)
+    return type(other.key) is type(value.key)
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"[a-z]+", "a", re.sub(r"[A-Z]+", "A", re.sub(r"\d+", "0", text)))
+
+
+def _shows(shown: str, text: str) -> bool:
+    """As "#A1", "DE89 3704" or "****3704" do."""
+    if not text or prose.mentions(shown, text):
+        return bool(text)
+    parts = ["".join(filter(str.isalnum, part)).casefold() for part in _MASK.split(shown)]
+    whole = "".join(filter(str.isalnum, text)).casefold()
+    if len(parts) == 1:
+        return parts[0] == whole and not whole.isdigit()
+    return any(parts) and whole.startswith(parts[0]) and whole.endswith(parts[-1])
