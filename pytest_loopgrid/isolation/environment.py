@@ -42,29 +42,31 @@ class _Layer:
 
     def __exit__(self, *error: object) -> None:
         _layers.remove(self)
+        now = {name: os.environ.get(name) for name in self.before}
         if self.pinned:
-            overridden = self.given.keys() - self._in_force()
+            overridden = {name for name, value in self.given.items() if now[name] != value}
             for layer in self, *_layers:
                 layer.overridden |= overridden
             repairs.append(self._repair)
         for name, value in self.before.items():
-            _put(name, value)
-
-    def _in_force(self) -> set[str]:
-        return {name for name, value in self.given.items() if os.environ.get(name) == value}
+            if now[name] != value:
+                _put(name, value)
 
     def _repair(self) -> None:
         """`monkeypatch` brings back the values that it overrode, and `mock.patch.dict` all of them."""
-        back = self._in_force()
+        back = {name for name, value in self.given.items() if os.environ.get(name) == value}
         for name in back if back == self.given.keys() else back & self.overridden:
             if not any(layer.given.get(name) == self.given[name] for layer in _layers):
                 _put(name, self.before[name])
 
-    def change(self, values: Mapping[str, str | None]) -> None:
+    def change(self, values: Mapping[str, str | None], *, hiding: bool = False) -> None:
         for name, value in values.items():
-            self.before.setdefault(name, os.environ.get(name))
+            self.before.setdefault(name, real := os.environ.get(name))
             self.given[name] = value
-            _put(name, value)
+            if real != value:
+                _put(name, value)
+                if hiding:
+                    self.hidden[name] = _Hidden(value, real)
 
     def hides(self, name: str, value: str | None) -> bool:
         return bool(value and self.hides_keys and keys.is_key(name, value))
@@ -76,10 +78,7 @@ class _Layer:
 
     def hide(self, values: Mapping[str, str | None]) -> None:
         """Set variables whose real values `real_keys` gives back."""
-        for name, value in values.items():
-            if (real := os.environ.get(name)) != value:
-                self.hidden[name] = _Hidden(value, real)
-        self.change(values)
+        self.change(values, hiding=True)
 
 
 _layers: list[_Layer] = []

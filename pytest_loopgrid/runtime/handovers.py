@@ -6,9 +6,9 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -28,12 +28,11 @@ _givers: WeakKeyDictionary[object, dict[int, list[Work]]] = WeakKeyDictionary()
 """For each queue, who put each item on it."""
 
 
-@contextmanager
-def unwatched() -> Iterator[None]:
-    """Threads started within the block belong to nobody until they get a job."""
+def unwatched(start: Real, /, *args: Any) -> Any:
+    """Threads that this call starts belong to nobody until they get a job."""
     _starting.unwatched = True
     try:
-        yield
+        return start(*args)
     finally:
         _starting.unwatched = False
 
@@ -116,8 +115,7 @@ def _submit(real: Real, pool: ThreadPoolExecutor, job: Real, /, *args: Any, **kw
 
     scheduler.handovers[future] = lambda: len(at_work) < size
     try:
-        with unwatched():
-            real(pool, run_for_giver).add_done_callback(pass_on_refusal)
+        unwatched(real, pool, run_for_giver).add_done_callback(pass_on_refusal)
     except RuntimeError:
         scheduler.handovers.pop(future, None)
         raise
@@ -208,8 +206,7 @@ def _create_task(real: Real, loop: asyncio.BaseEventLoop, coroutine: Any, **opti
     code = getattr(coroutine, "cr_code", None)
     if not work.owner() and not (loop.is_running() and code and is_users(code.co_filename)):
         return real(loop, coroutine, **options)  # a test, or the machinery that runs it
-    with work.doing(giver := work.current()):
-        task = real(loop, coroutine, **options)
+    task = work.call_for(giver := work.current(), real, loop, coroutine, **options)
     if giver.is_running:
         giver.add_task(task)
         strands.of_task[task] = strands.current().fork()
@@ -217,12 +214,12 @@ def _create_task(real: Real, loop: asyncio.BaseEventLoop, coroutine: Any, **opti
 
 
 def _call_soon_threadsafe(real: Real, loop: asyncio.BaseEventLoop, *call: Any, **options: Any) -> Any:
-    with work.doing(giver := work.current()):
-        is_seen = isinstance(loop, asyncio.SelectorEventLoop) and loop.is_running()
-        if scheduler.attempts and is_seen and not _is_watched(loop):
-            scheduler.handovers[loop] = loop.is_running
-            real(loop, _enrol_loop, giver, loop)
-        return real(loop, *call, **options)
+    giver = work.current()
+    is_seen = isinstance(loop, asyncio.SelectorEventLoop)
+    if scheduler.attempts and is_seen and not _is_watched(loop) and loop.is_running():
+        scheduler.handovers[loop] = loop.is_running
+        work.call_for(giver, real, loop, _enrol_loop, giver, loop)
+    return work.call_for(giver, real, loop, *call, **options)
 
 
 def _enrol_loop(giver: Work, loop: asyncio.BaseEventLoop) -> None:

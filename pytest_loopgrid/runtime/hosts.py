@@ -38,8 +38,7 @@ class OwnThread:
 
     def __init__(self) -> None:
         self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
-        with handovers.unwatched():
-            threading.Thread(target=self._serve, name="loopgrid-run", daemon=True).start()
+        handovers.unwatched(threading.Thread(target=self._serve, name="loopgrid-run", daemon=True).start)
 
     def __enter__(self) -> "OwnThread":
         return self

@@ -1,9 +1,9 @@
-"""Changes to other people's objects that last for one `with` block."""
+"""Changes to other people's objects that last for one `with` block. A test makes hundreds, so these are classes."""
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
@@ -17,18 +17,22 @@ repairs: deque[Callable[[], None]] = deque(maxlen=32)
 _overridden: set[str] = set()
 
 
-@contextmanager
-def patched(owner: Any, name: str, value: object) -> Iterator[None]:
+class patched:
     """Set an attribute of a class, module or object, then put back what it had, or let it inherit again."""
-    before = vars(owner).get(name, _ABSENT)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if vars(owner).get(name) is not value or name in _overridden:  # perhaps within a nested block
+
+    def __init__(self, owner: Any, name: str, value: object) -> None:
+        self._owner, self._name, self._value = owner, name, value
+
+    def __enter__(self) -> None:
+        self._before = vars(self._owner).get(self._name, _ABSENT)
+        setattr(self._owner, self._name, self._value)
+
+    def __exit__(self, *error: object) -> None:
+        owner, name = self._owner, self._name
+        if vars(owner).get(name) is not self._value or name in _overridden:  # perhaps within a nested block
             _overridden.add(name)
-            repairs.append(partial(_repair, owner, name, value, before))
-        _put(owner, name, before)
+            repairs.append(partial(_repair, owner, name, self._value, self._before))
+        _put(owner, name, self._before)
 
 
 def repair() -> None:
@@ -50,17 +54,40 @@ def _put(owner: Any, name: str, value: object) -> None:
         delattr(owner, name)
 
 
-@contextmanager
-def once_imported(module: str, change: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+class once_imported:
     """Enter `change()` as soon as `module` is loaded, now or within the block. Never import it ourselves."""
-    with ExitStack() as stack:
-        if sys.modules.get(module):
-            stack.enter_context(change())
+
+    def __init__(self, module: str, change: Callable[[], AbstractContextManager[object]]) -> None:
+        self._module, self._change = module, change
+        self._entered: list[AbstractContextManager[object]] = []
+        self._watch: _ImportWatch | None = None
+
+    def __enter__(self) -> None:
+        if sys.modules.get(self._module):
+            self._enter_change()
         else:
-            watch = _ImportWatch(module, lambda: stack.enter_context(change()))
-            sys.meta_path.insert(0, watch)
-            stack.callback(sys.meta_path.remove, watch)
-        yield
+            self._watch = _ImportWatch(self._module, self._enter_change)
+            sys.meta_path.insert(0, self._watch)
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self._exit_changes(error)
+        finally:
+            if watch := self._watch:
+                self._watch = None
+                sys.meta_path.remove(watch)
+
+    def _enter_change(self) -> None:
+        (change := self._change()).__enter__()
+        self._entered.append(change)
+
+    def _exit_changes(self, error: tuple[Any, ...]) -> None:
+        """There is one for each time that the module was loaded."""
+        if self._entered:
+            try:
+                self._entered.pop().__exit__(*error)
+            finally:
+                self._exit_changes(error)
 
 
 class _ImportWatch(Loader):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from pytest_loopgrid.runtime import clock
@@ -74,12 +75,12 @@ class Pauses:
     def give_turn(self) -> None:
         """New strands go first, so that all the calls which could be in flight together are."""
         ready = [pause for pause in self._pauses if pause.is_ready]
-        starts = [pause for pause in ready if pause.reason == "start"]
-        for pause in () if starts else ready:
-            pause.passed_over += 1
-        starved = [pause for pause in ready if pause.passed_over > _MOST_PASSED_OVER]
+        if not (first := [pause for pause in ready if pause.reason == "start"]):
+            for pause in ready:
+                pause.passed_over += 1
+            first = [pause for pause in ready if pause.passed_over > _MOST_PASSED_OVER] or ready
         self.turns_given += 1
-        self.resume(min(starts or starved or ready, key=lambda pause: pause.strand.rank))
+        self.resume(min(first, key=attrgetter("strand.rank")))
 
     def delays(self, *, with_crashes: bool) -> list[Pause]:
         """The latest first, and a crash last, since only unwinding can end it."""

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import inf
+from operator import call
 
 from pytest_loopgrid.runtime.attempt import Attempt
 from pytest_loopgrid.runtime.threads import Activity
 from pytest_loopgrid.runtime.work import Work
-from pytest_loopgrid.runtime.workers import Role, Worker
+from pytest_loopgrid.runtime.workers import Role, Wait, Worker
 
 
 def if_still_locked(worker: Worker) -> Activity:
@@ -68,6 +69,16 @@ class Roster:
     def workers_of(self, work: Work) -> list[Worker]:
         return [worker for worker in self.workers.values() if worker.work is work]
 
+    def is_plainly_busy(self) -> bool:
+        """The usual case, which takes no system call to see: a thread is at work, or has just been woken."""
+        for worker in [*self.workers.values()]:
+            if (wait := worker.wait) is None:
+                if not worker.is_dormant and worker.probe.stalled_since == inf:
+                    return True
+            elif type(wait) is Wait and wait.is_over:
+                return True
+        return False
+
     def all_waiting(self, unseen: Callable[[Worker], Activity] = if_still_locked) -> bool:
         """Whether no thread or task of the app can get further. `unseen` judges those outside any wait we know."""
         if self.is_handing_over():
@@ -89,7 +100,7 @@ class Roster:
         return [each for each in unseen if each.probe.stalled_since < inf and not each.thread.daemon]
 
     def is_handing_over(self) -> bool:
-        return any(is_due() for is_due in self.handovers.copy().values())
+        return any(map(call, [*self.handovers.values()]))
 
     def is_app_waiting(self) -> bool:
         return any(not attempt.has_returned and not attempt.has_crashed for attempt in self.attempts)

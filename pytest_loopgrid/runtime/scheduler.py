@@ -182,7 +182,7 @@ class Scheduler(Roster):
     def advance(self, unseen: Callable[[Worker], Activity] = if_still_locked) -> bool:
         """Take one step if all are waiting. Call it with the lock held."""
         self.changes += 1
-        if self.is_handing_over():
+        if (unseen is if_still_locked and self.is_plainly_busy()) or self.is_handing_over():
             return False
         if self.pauses.has_turns():
             if is_due := self.are_stalled(self.activities(unseen), 0):

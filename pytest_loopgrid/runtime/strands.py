@@ -30,14 +30,19 @@ class Strand:
         return (*self.path, inf)
 
 
-_of_thread = threading.local()
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.strand = Strand((0,))
+
+
+_of_thread = _OfThread()
 of_task: WeakKeyDictionary[asyncio.Task[Any], Strand] = WeakKeyDictionary()
 
 
 def current() -> Strand:
     task = asyncio.current_task() if asyncio._get_running_loop() else None
     strand = of_task.get(task) if task else None
-    return strand or vars(_of_thread).setdefault("strand", Strand((0,)))
+    return strand or _of_thread.strand
 
 
 def adopt(strand: Strand) -> None:

@@ -103,11 +103,14 @@ def _select(real: Real, selector: selectors.BaseSelector, timeout: float | None 
     worker = scheduler.me()
     if not worker or (timeout is not None and timeout <= 0):
         return real(selector, timeout)
-    loop, listening = asyncio._get_running_loop(), {each.fileno() for each in _listeners.copy()}
-    files = [(key.fd, _POLLED[key.events]) for key in selector.get_map().values()]
+    loop = asyncio._get_running_loop()
     if getattr(loop, "_selector", None) is not selector:
         loop = None
-    peers = sum(file not in listening for file, _ in files) - bool(loop)  # a loop listens to a pipe of its own
+    keys = selector.get_map()
+    files = [(file, _POLLED[keys[file].events]) for file in keys]
+    peers = len(files) - bool(loop)  # a loop listens to a pipe of its own
+    if peers > 0:
+        peers -= len({each.fileno() for each in _listeners.copy()}.intersection(keys))
     try:
         scheduler.begin_wait(worker, Select(files, peers > 0, timeout is not None, loop))
         return real(selector, timeout)
@@ -137,8 +140,7 @@ def _call_later(real: Real, loop: asyncio.BaseEventLoop, delay: float, *call: An
 def _call_at(real: Real, loop: asyncio.BaseEventLoop, when: float, *call: Any, **options: Any) -> Any:
     if when is not None and _is_ours(loop):
         return _schedule(loop, when, when - loop.time(), *call, **options)
-    with work.doing(work.current()):
-        return real(loop, when, *call, **options)
+    return work.call_for(work.current(), real, loop, when, *call, **options)
 
 
 def _is_ours(loop: asyncio.BaseEventLoop) -> bool:

@@ -2,11 +2,13 @@
 
 import threading
 from asyncio import Task
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
+
+T = TypeVar("T")
 
 
 class Stopped(BaseException):
@@ -78,11 +80,11 @@ def adopt(work: Work, *, whole_thread: bool = True) -> None:
         _in_thread.work = work
 
 
-@contextmanager
-def doing(work: Work) -> Iterator[None]:
+def call_for(work: Work, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Whatever the function puts off in a copy of this context belongs to `work`."""
     token = _in_context.set(work)
     try:
-        yield
+        return function(*args, **kwargs)
     finally:
         _in_context.reset(token)
 
