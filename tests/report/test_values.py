@@ -25,7 +25,7 @@ def failure(app):
 def test_a_long_value_is_shortened_and_its_sentence_is_whole():
     short, long = (failure(lambda o=order: desk.execute(desk.decide(o), o, 2500)) for order in ("A1", LETTER))
     assert long.splitlines()[0] == short.splitlines()[0].replace("'A1'", show(LETTER))
-    assert "PAID refund(Dear shop, my parcel never… never came. , 2500)" in long
+    assert "PAID refund(Dear shop, my parcel never…never came. , 2500)" in long
     assert len(long) < len(short) + 600
 
 
