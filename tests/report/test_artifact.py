@@ -42,7 +42,7 @@ def test_it_saves_one_page_and_each_decisions_bundle(report, workers):
     text = words(page())
     assert "✗ 1 failed ✓ 2 passed" in text
     assert [*dict.fromkeys(re.findall(r"test_(\w)_", text))] == ["c", "a", "b"]
-    assert "► 2 PAID refund(../../<img src=x onerror=alert(1)><script>alert(1)</script>, 2500)" in text
+    assert "► 2 PAID refund(../../<img src=x onerror=a…(1)</script>, 2500)" in text
     assert "tool_executed ! reported ✓ safe ! reported" in text
     links = set(re.findall(r'href="([^"#]*)"', page()))
     assert saved() == {"index.html", *links}
