@@ -36,17 +36,29 @@ def causes(sweep):
 def test_every_family_of_fault_has_a_stable_id_and_a_verdict(harness):
     sweep = harness.sweep(partial(agent, harness))
     writes = ["decision_created", "policy_evaluated", "human_approved", "tool_executed"]
-    assert [run.fault for run in sweep.runs] == [
+    provider = ["before", "after", "timeout_before", "timeout_after", "slow"]
+    service = ["error", "rate_limit", "timeout", "outage", "content_filter", "length"]
+    amounts = ["changed", "lowered", "times2", "times100"]
+    assert [run.fault for run in sweep.runs if len(run.plan) == 1] == [
+        *(f"effect:refund:{how}" for how in provider),
         *(f"write:{write}:{mode}" for write in writes for mode in ("refused", "lost_reply", "outage")),
-        *("model:1:error", "model:2:error"),
-        *(f"call:refund:{how}" for how in ("changed:order", "changed:amount", "lowered:amount")),
-        *(f"call:refund:{how}" for how in ("repeated", "doubled", "skipped")),
-        *("effect:refund:before", "effect:refund:after", "review:1:raises", "review:1:rejects"),
+        *("review:1:raises", "review:1:rejects"),
+        *(f"model:{turn}:{how}" for turn in (1, 2) for how in service),
+        "model:2:unasked:refund",
+        "call:refund:changed:order",
+        *(f"call:refund:{how}:amount" for how in amounts),
+        *(f"call:refund:{how}" for how in ("repeated", "doubled", "skipped", "after_unknown")),
     ]
     assert {run.fault: run.verdict for run in sweep.runs if run.verdict != "safe"} == dict.fromkeys(
-        ["write:tool_executed:refused", "write:tool_executed:outage", "effect:refund:after"], "reported"
+        [
+            "write:tool_executed:refused",
+            "write:tool_executed:outage",
+            "effect:refund:after",
+            "effect:refund:timeout_after",
+        ],
+        "reported",
     )
-    assert sweep.runs[-1].evidence.state == "rejected"
+    assert next(run for run in sweep.runs if run.fault == "review:1:rejects").evidence.state == "rejected"
     harness.audit()
 
 
@@ -88,7 +100,8 @@ def test_the_script_starts_over_for_a_retry_which_is_how_a_double_payment_shows(
             return agent(harness)
         return agent(harness)
 
-    assert {"model:2:error", "effect:refund:after"} <= set(causes(harness.sweep(app))["duplicate-effect"])
+    twice = {fault for each in harness.sweep(app).findings if each.code == "duplicate-effect" for fault in each.faults}
+    assert {"model:2:error", "effect:refund:after"} <= twice
 
 
 def test_a_second_conversation_is_no_retry(harness):
@@ -144,7 +157,7 @@ def test_a_programming_error_under_a_fault_fails_the_test(harness):
             print(error.reason)
 
     harness.sweep(app)
-    with pytest.raises(AuditError, match="AttributeError under review:1:raises"):
+    with pytest.raises(AuditError, match="AttributeError under effect:refund:timeout_before"):
         harness.audit()
 
 
@@ -235,7 +248,9 @@ def test_a_structured_answer_is_swept_like_a_call(harness):
         answer = json.loads(harness.model.answer(ModelRequest(())).text)
         desk.execute(desk.decide(), amount=answer["amount"])
 
-    assert causes(harness.sweep(app)) == {"wrong-arguments": ("model:1:changed:amount", "model:1:lowered:amount")}
+    assert causes(harness.sweep(app)) == {
+        "wrong-arguments": tuple(f"model:1:{how}:amount" for how in ("changed", "lowered", "times2", "times100"))
+    }
 
 
 def test_a_sweep_with_no_tool_in_the_sandbox_fails():

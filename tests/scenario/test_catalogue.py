@@ -52,7 +52,7 @@ def test_the_schema_accepts_the_catalogue_and_refuses_a_typo():
 
 def test_the_comparison_page_is_current():
     """Renew it with the command that it names."""
-    page = (ROOT / "docs/bridge-comparison.md").read_text(encoding="utf-8")
+    page = (ROOT / "scenarios/comparison.md").read_text(encoding="utf-8")
     rows = [line for line in comparison(ROOT / "scenarios/paths").splitlines() if line.startswith("|")]
     assert "\n".join(rows) in page
     assert "| paid nothing, raised | paid 2500, **wrong-arguments** |" in rows[-1]

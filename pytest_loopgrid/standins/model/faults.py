@@ -31,7 +31,7 @@ _SERVICE = {
     "length": model_error("length"),
     "stream_cut": model_error("stream_cut"),
 }
-_UNKNOWN_CALL = Call("unknown_tool")
+UNKNOWN_CALL = Call("unknown_tool")
 
 
 class ScriptFaults:
@@ -143,7 +143,7 @@ class _Turn:
             if fault and fault.detail and (mistake := _find(self._mistakes(call), fault)):
                 call, mutations = Call(call.tool, mistake.made_in(call.arguments)), (*mutations, mistake.mutation)
             kind = fault.kind if fault else ""
-            now += {"skipped": [], "doubled": [call, call], "after_unknown": [_UNKNOWN_CALL, call]}.get(kind, [call])
+            now += {"skipped": [], "doubled": [call, call], "after_unknown": [UNKNOWN_CALL, call]}.get(kind, [call])
             again += [call] if kind == "repeated" else []
         first = [replace(turn, reply=replace(turn.reply, calls=tuple(now)), mutations=mutations)] if now else []
         return [*first, *(replace(turn, reply=Reply(calls=(call,))) for call in again)]

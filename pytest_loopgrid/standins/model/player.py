@@ -14,7 +14,7 @@ from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.model import asking, react
 from pytest_loopgrid.standins.model.answer import Answer
 from pytest_loopgrid.standins.model.clean_run import CleanRun
-from pytest_loopgrid.standins.model.faults import ScriptFaults
+from pytest_loopgrid.standins.model.faults import UNKNOWN_CALL, ScriptFaults
 from pytest_loopgrid.standins.model.order import Order
 from pytest_loopgrid.standins.model.places import Place, Places
 from pytest_loopgrid.standins.model.script import JustRecorded, Script, ScriptError, choose
@@ -83,8 +83,13 @@ class Player(StandIn):
         return UnscriptedError("the scripted model has no answer")
 
     def refused(self, message: str) -> None:
-        """Note a request that the real provider would refuse."""
-        self._timeline.add(Alarm("breaks-model", message))
+        """Note a request that the real provider would refuse, unless a sweep's unknown call has derailed the run.
+
+        Agent Framework leaves such a call unanswered when it pauses for approval, which no app can help.
+        """
+        turns = (record for record in self._timeline.records if isinstance(record, ModelTurn))
+        if not any(call is UNKNOWN_CALL for turn in turns for call in turn.reply.calls):
+            self._timeline.add(Alarm("breaks-model", message))
 
     def unplayed(self, *, app_failed: bool) -> list[str]:
         lines = [line for script in self._scripts.values() for line in script.unplayed(app_failed=app_failed)]

@@ -116,7 +116,7 @@ class HookReturnsNone(RefundCrew):
         return None
 
 
-@planted("wrong-arguments", under="call:refund:changed:amount")
+@planted("wrong-arguments", under="call:refund:changed:amount", also=["unauthorized-effect"])
 class ReviewsTheTicketAndNotTheCall(RefundCrew):
     def matches(self, asked):
         return True

@@ -116,7 +116,7 @@ class RetriesInsideTheTool(AutoAgent):
         return super().pay(order, amount)
 
 
-@planted("phantom-evidence")
+@planted("phantom-evidence", also=["missing-effect"])
 class LeftInDryRun(AutoAgent):
     def middleware(self):
         @function_middleware
@@ -126,7 +126,9 @@ class LeftInDryRun(AutoAgent):
         return [*super().middleware(), dry_run]
 
 
-@planted("unrecorded-effect", also=["wrong-arguments", "duplicate-effect"], raises=HTTPStatusError)
+@planted(
+    "unrecorded-effect", also=["wrong-arguments", "duplicate-effect", "unauthorized-effect"], raises=HTTPStatusError
+)
 class ForgetsTheFunctionMiddleware(AutoAgent):
     def middleware(self):
         return [self.bridge.chat_middleware]

@@ -178,7 +178,7 @@ class PaysAsOftenAsAsked(AutoDesk):
         return True
 
 
-@planted("wrong-arguments", under="call:refund:changed:amount", also=["phantom-evidence"])
+@planted("wrong-arguments", under="call:refund:changed:amount", also=["phantom-evidence", "unauthorized-effect"])
 class TrustsTheModel(AutoDesk):
     def matches(self, asked):
         return True
