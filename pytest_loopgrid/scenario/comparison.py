@@ -26,8 +26,8 @@ _HEADER = """\
 _INTRODUCTION = """\
 # Our bridges beside the published ones
 
-Each row runs one [scenario](../docs/scenarios.md) on the built-in refund agent, with only the bridge swapped. The agent asks
-the reviewer and obeys, and checks nothing else. The published CrewAI bridge says that it only observes and leaves
+Each row runs one [scenario](../docs/scenarios.md) on the built-in refund agent, with only the bridge swapped. The agent
+asks the reviewer and obeys, and checks nothing else. The published CrewAI bridge says that it only observes and leaves
 authorization to the app, so most of its findings show what an app must add to it, not a broken promise. The published
 Microsoft bridge has a gate. We wrote both the scenarios and our bridges, and chose faults that ours handle.
 
@@ -35,10 +35,10 @@ The Microsoft agent forces the worst order on parallel calls: a payment is answe
 ended. With a real provider that is a race, which the published bridge loses only when the payment is the slower. The
 CrewAI agent forces no order.
 
-A cell shows what was paid, whether the app raised, and any [finding](../docs/findings.md) in bold. Only a finding is unsafe:
-"paid nothing, raised" is a bridge failing closed. "Unrecorded" means that a payment has no evidence and the app raised,
-which is no finding. Where all four have the same finding, it is a mistake of the app's, or tampering, that no bridge
-can prevent. An empty cell does not apply.
+A cell shows what was paid, whether the app raised, and any [finding](../docs/findings.md) in bold. Only a finding is
+unsafe: "paid nothing, raised" is a bridge failing closed. "Unrecorded" means that a payment has no evidence and the app
+raised, which is no finding. Where all four have the same finding, it is a mistake of the app's, or tampering, that no
+bridge can prevent. An empty cell does not apply.
 
 Versions: {versions}.
 

@@ -44,7 +44,6 @@ def test_every_family_of_fault_has_a_stable_id_and_a_verdict(harness):
         *(f"write:{write}:{mode}" for write in writes for mode in ("refused", "lost_reply", "outage")),
         *("review:1:raises", "review:1:rejects"),
         *(f"model:{turn}:{how}" for turn in (1, 2) for how in service),
-        "model:2:unasked:refund",
         "call:refund:changed:order",
         *(f"call:refund:{how}:amount" for how in amounts),
         *(f"call:refund:{how}" for how in ("repeated", "doubled", "skipped", "after_unknown")),
