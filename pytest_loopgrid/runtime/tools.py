@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache, partial, wraps
+from itertools import compress
 from typing import Any, Protocol
 
 from pytest_loopgrid.runtime import work
@@ -82,9 +83,13 @@ def as_offered(name: str, offered: Collection[str]) -> str:
 
 def exists(name: str) -> bool:
     """Whether a tool of this name has been built, used or not. This reads the whole heap."""
-    classes = tuple(_classes)
-    built = (each for each in gc.get_objects() if classes and issubclass(type(each), classes))
+    kinds, heap = {id(kind) for base in _classes for kind in _family(base)}, gc.get_objects()
+    built = compress(heap, map(kinds.__contains__, map(id, map(type, heap))))
     return any(is_same(str(inspect.getattr_static(each, "name", "")), name) for each in built)
+
+
+def _family(kind: type) -> list[type]:
+    return [kind, *(each for child in type.__subclasses__(kind) for each in _family(child))]
 
 
 @cache
