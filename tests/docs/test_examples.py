@@ -44,16 +44,15 @@ def test_the_python_on_every_page_runs(pytester, as_user):
     assert result.parseoutcomes()["passed"] >= len(PAGES)
 
 
-def test_the_readme_shows_what_its_test_prints(pytester, as_user):
-    readme = PAGES[0]
-    pytester.makepyfile(test_shop="\n".join(blocks(readme, "python")))
+def test_the_readme_shows_what_its_test_prints_and_how_to_mend_it(pytester, as_user):
+    app, shop = blocks(PAGES[0], "python")
+    key = re.search(r"Pass `(.+?)` to `send_refund`", PAGES[0].read_text(encoding="utf-8"))[1]
+    mended = app.replace("send_refund(order, amount)", f"send_refund(order, amount, {key})")
+    pytester.makepyfile(test_refunds=f"{app}\n{shop}", test_mended=mended)
     result = as_user()
-    result.assert_outcomes(failed=1)
-    printed = re.sub(r"\S*tests/acceptance/", "", result.stdout.str())
-    assert (
-        blocks(readme, "text")[0].split()
-        == printed[printed.index("unauthorized") :].split()[: len(blocks(readme, "text")[0].split())]
-    )
+    result.assert_outcomes(failed=1, passed=2)
+    shown = blocks(PAGES[0], "text")[0]
+    assert " ".join(shown.split()) in " ".join(result.stdout.str().split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
