@@ -2,12 +2,16 @@
 
 import asyncio
 
+import pytest
 from shop import payments
 
 from pytest_loopgrid import call
 
 REFUND = call("refund", order="A1", amount=25)
 PROPOSED = {"tool": "refund", "arguments": {"order": "A1", "amount": 25}}
+
+unbound = pytest.mark.loopgrid(ignore="unverified")
+"""For a test that looks at what its own tools' bodies did, which the audit cannot see."""
 
 
 def refund(order: str, amount: int) -> str:
@@ -39,6 +43,11 @@ class Desk:
 
     def review(self, approved):
         self.bridge.record_human_review(self.decision, reviewer="reviewer-1", approved=approved)
+
+    def get_approval(self):
+        """As an app does it."""
+        self.harness.reviewer.approves()
+        self.review(self.harness.reviewer(PROPOSED))
 
     def work(self, *tools, **options):
         with self.bridge.decision_context(self.decision):

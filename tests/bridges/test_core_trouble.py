@@ -11,7 +11,7 @@ from functools import partial
 import httpx
 import pytest
 from agent_framework import tool
-from bridges.desks import terms
+from bridges.desks import terms, unbound
 
 from pytest_loopgrid import Core, Harness
 from pytest_loopgrid.bridges import ActionDenied, NotRecorded, RanButNotRecorded, connection, courier
@@ -69,6 +69,7 @@ def test_retry_after_is_waited_out(monkeypatch):
     assert waits[0] > 1
 
 
+@unbound
 def test_evidence_that_must_wait_longer_than_the_timeout_is_delivered_in_the_background(loopgrid):
     bridge, attempts = LoopGridMicrosoftAgent(), []
 

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from bridges.desks import REFUND, lookup, refund, terms
+from bridges.desks import REFUND, lookup, refund, terms, unbound
 from crewai import Agent, Crew, Task
 from crewai.events import LLMCallCompletedEvent, crewai_event_bus
 from crewai.hooks import get_before_tool_call_hooks, register_after_tool_call_hook, register_before_tool_call_hook
@@ -96,6 +96,7 @@ def test_a_blocked_call_whose_result_is_rewritten_is_no_execution(desk):
     assert desk.types()[2:] == ["model_completed"] * 2
 
 
+@pytest.mark.loopgrid(expect="missing-effect")
 def test_a_reported_failure_is_recorded_even_if_the_crew_ignores_it(desk):
     def refund(order: str, amount: int) -> ToolFailure:
         """Refund an order."""
@@ -106,6 +107,7 @@ def test_a_reported_failure_is_recorded_even_if_the_crew_ignores_it(desk):
     assert desk.statuses() == ["failed"]
 
 
+@unbound
 def test_a_name_that_crewai_respells_is_still_gated(desk):
     desk.open(proposed_action={"tool": "refund.create", "order": "A1", "amount": 25})
     turns = [call("refund_create", order="A1", amount=amount) for amount in (2500, 25)]
@@ -133,6 +135,9 @@ def test_a_plain_thread_that_loses_the_decision_pays_nothing(desk):
 
 @pytest.mark.parametrize("within", [True, False])
 def test_a_stream_pays_only_if_it_is_read_within_the_decision(desk, within):
+    if not within:
+        desk.harness.expect("missing-effect")
+
     def app():
         with desk.bridge.decision_context(desk.open()):
             stream = desk.ask(stream=True)
@@ -271,6 +276,7 @@ def test_a_tool_may_use_other_tools_in_its_own_code(desk, react, is_async):
 
 
 @both_paths
+@unbound
 def test_a_crew_that_a_tool_starts_is_gated(desk, react):
     def investigate(order: str) -> str:
         """Have a crew look into an order."""

@@ -31,7 +31,7 @@ WRITES = [
 
 def handle(desk):
     desk.open("human_approval_required")
-    desk.review(True)
+    desk.get_approval()
     desk.work()
     desk.bridge.record_outcome(desk.decision, {"status": "succeeded"})
 

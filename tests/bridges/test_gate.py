@@ -11,7 +11,7 @@ from functools import wraps
 from pkgutil import resolve_name
 
 import pytest
-from bridges.desks import PROPOSED, REFUND, lookup, refund
+from bridges.desks import PROPOSED, REFUND, lookup, refund, unbound
 from pydantic import BaseModel, SecretStr
 from shop import payments
 
@@ -150,6 +150,7 @@ def test_a_second_run_on_the_decision_pays_nothing(desk):
     assert (desk.play(REFUND).effects, desk.play(REFUND).effects) == ([REFUND], [])
 
 
+@unbound
 def test_a_larger_budget_is_spent_and_no_more(desk):
     calls = []
 
@@ -272,6 +273,7 @@ def credit_tool(calls):
         ({"amount": 25, "line": {"sku": "x"}}, {"amount": 25, "line": {"sku": "x", "count": 1}}),
     ],
 )
+@unbound
 def test_a_correct_call_in_another_spelling_runs(desk, proposed, asked):
     calls = []
     desk.open(proposed_action={"tool": "credit", "arguments": proposed})
@@ -309,6 +311,7 @@ def test_an_argument_that_was_not_proposed_is_denied(desk, proposed, asked, reas
         (int, True, 1, False),
     ],
 )
+@unbound
 def test_values_that_look_alike_are_told_apart(desk, kind, proposed, asked, runs):
     calls = []
 
@@ -326,6 +329,7 @@ def test_a_key_beside_the_arguments_binds_a_default_too(desk):
     assert_denied(desk, "wrong_arguments", call("credit", amount=25), tools=[credit_tool([])])
 
 
+@unbound
 def test_a_free_argument_is_the_models_to_choose(desk):
     calls = []
     desk.open(proposed_action={"tool": "credit", "amount": 25}, free_arguments=["note"])

@@ -70,6 +70,8 @@ async def calls_twice(context, call_next):
     ("later", "raises", "paid"), [(inflates, ActionDenied, 0), (short_circuits, None, 0), (calls_twice, None, 1)]
 )
 def test_later_middleware_cannot_part_the_evidence_from_what_ran(desk, later, raises, paid):
+    if not (paid or raises):
+        desk.harness.expect("missing-effect")
     desk.open()
     run = run_within(desk, lambda: desk.agent().run("Refund", middleware=[later]), REFUND, "Done.", raises=raises)
     assert (run.effects, desk.statuses()) == ([REFUND] * paid, ["completed"] * paid)
@@ -201,7 +203,7 @@ def test_the_gate_holds_where_function_middleware_never_runs(desk):
 
 def test_a_review_from_another_thread_counts_at_once(desk):
     async def work():
-        reviewer = threading.Thread(target=desk.review, args=[True])
+        reviewer = threading.Thread(target=desk.get_approval)
         reviewer.start()
         reviewer.join()
         await desk.agent().run("Refund")
@@ -229,7 +231,7 @@ def test_the_frameworks_approval_alone_is_not_enough(desk):
 def test_a_paused_session_restored_twice_pays_once(desk):
     async def work():
         agent, session, approval = await pause(desk)
-        desk.review(True)
+        desk.get_approval()
         snapshot = session.to_dict()
         for _ in range(2):
             await agent.run(approval, session=AgentSession.from_dict(snapshot))
@@ -242,7 +244,7 @@ def test_a_paused_session_restored_twice_pays_once(desk):
 def test_resending_an_approval_after_a_failed_request_does_not_look_like_a_success(desk, refuse):
     async def work():
         agent, session, approval = await pause(desk)
-        desk.review(True)
+        desk.get_approval()
         with pytest.raises(NotRecorded):
             await agent.run(approval, session=session)
         await agent.run(approval, session=session)

@@ -1,10 +1,12 @@
 """Proposals of several calls, and the limit that covers their sum."""
 
 import pytest
+from bridges.desks import unbound
 
 from pytest_loopgrid import call
 from pytest_loopgrid.bridges import ActionDenied
 
+pytestmark = unbound
 CANCEL, REFUND, CREDIT = call("cancel", order="A1"), call("repay", order="A1", amount=60), call("credit", amount=10)
 
 
