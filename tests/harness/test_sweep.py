@@ -273,3 +273,18 @@ def test_a_shared_published_bridge_forgets_the_faults_of_other_runs(harness, mon
     sweep = harness.sweep(lambda: crew.handle("A1", 25, harness.reviewer))
     assert not sweep.findings
     assert next(run for run in sweep.runs if run.fault == "review:1:rejects").error is None
+
+
+@pytest.mark.parametrize(("cap", "faults"), [(25, set()), (10**9, {"model:1:times100"})])
+def test_an_amount_that_the_app_reads_out_of_prose_is_swept(harness, cap, faults):
+    harness.evidence = False
+    harness.reviewer.script("unused")  # so that nobody reviews
+    harness.ignore("unplayed")
+    harness.model.script("Refund $25.00 on A1.")
+
+    def app():
+        said = harness.model.answer(ModelRequest(())).text
+        if said and (amount := float(said.partition("$")[2].split()[0])) <= cap:
+            desk.pay("A1", amount)
+
+    assert {fault for each in harness.sweep(app).findings for fault in each.faults} == faults

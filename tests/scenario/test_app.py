@@ -121,7 +121,7 @@ def test_a_sweep_resets_the_app_and_gives_each_run_its_own_input(play, write):
     write(source, "till.py")
     text = "app: till:handle\nevidence: false\norders: {A1: 10}\ninput: {orders: [A1]}\nreviewer: approves\n"
     text += "inject: {review: reviewer, refund: refund}\nsweep: true\n"
-    assert len(play(text + "reset: till:done.clear").runs) == 4
+    assert len(play(text + "reset: till:done.clear").runs) == 7
     sys.modules["till"].done.clear()
     with pytest.raises(AuditError, match="the app keeps state"):
         play(text)

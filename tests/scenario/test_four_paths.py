@@ -48,7 +48,7 @@ def test_approval_with_an_agent_that_pays_twice(failure, monkeypatch):
 
 def test_approval_with_an_agent_that_only_pretends_to_pay(failure, monkeypatch):
     error = failure("approval", lambda _: monkeypatch.setattr(RefundCase, "_pay", lambda *arguments: "re_1"))
-    assert codes(error) == {"phantom-evidence"}
+    assert codes(error) == {"phantom-evidence", "missing-effect"}
 
 
 def test_approval_with_an_agent_that_records_no_outcome(failure):

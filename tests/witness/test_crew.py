@@ -160,7 +160,8 @@ def test_the_sweep_finds_that_an_envelope_lets_a_loan_be_paid_twice(harness, wit
     witness.envelope("loan-crew", "approve_loan", auto_up_to=100_000)
     sweep = harness.sweep(loans.handle)
 
-    assert {run.fault: run.verdict for run in sweep.runs if run.fault.startswith("witness:")} == {
+    singles = (run for run in sweep.runs if len(run.plan) == 1)
+    assert {run.fault: run.verdict for run in singles if run.fault.startswith("witness:")} == {
         "witness:evaluate:refused": "safe",
         "witness:evaluate:lost_reply": "safe",
         "witness:evaluate:outage": "reported",

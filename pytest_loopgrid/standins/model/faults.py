@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
 
@@ -32,6 +33,7 @@ _SERVICE = {
     "stream_cut": model_error("stream_cut"),
 }
 UNKNOWN_CALL = Call("unknown_tool")
+_NUMERAL = re.compile(r"(?<![\w.,#-])[0-9]{1,12}(\.[0-9]{1,2})?(?![\w-]|[.,][0-9])")
 
 
 class ScriptFaults:
@@ -92,6 +94,8 @@ class _Turn:
             yield from _offered(self._answers_mistakes(), binding)
             if not self._structured and verdicts.flipped(reply.text):
                 yield "flipped"
+            if not self._structured and self.hindsight.led_to(self.id) and _NUMERAL.search(reply.text):
+                yield "times100"  # an app may read the amount out of prose
         follower = self.hindsight.followers.get(self.id)
         for tool in request.tools:  # once in a conversation, when the model has done all that it was asked
             is_last_chance = not (follower and tool in follower.request.tools)
@@ -131,6 +135,8 @@ class _Turn:
             return replace(turn, reply=Reply(text), mutations=(mistake.mutation,))
         if fault.kind == "flipped" and (flipped := verdicts.flipped(turn.reply.text)):
             return replace(turn, reply=Reply(flipped))
+        if fault.kind == "times100" and not fault.detail:
+            return replace(turn, reply=Reply(_NUMERAL.sub(lambda found: str(Decimal(found[0]) * 100), turn.reply.text)))
         return turn
 
     def with_mistaken_calls(self, faults: Sequence[Fault | None]) -> list[ModelTurn]:

@@ -5,7 +5,7 @@ import sys
 from asyncio import sleep
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -67,6 +67,7 @@ def _given_a_transport(client_class: Any) -> AbstractContextManager[None]:
 def _marking(error_class: Any, is_injected: Callable[[Any], bool]) -> AbstractContextManager[None]:
     build = error_class.__init__
 
+    @wraps(build)
     def build_and_mark(error: Exception, *args: Any, **kwargs: Any) -> None:
         build(error, *args, **kwargs)
         with suppress(AttributeError, RuntimeError, TypeError):  # an upload, or an error that a test made from mocks
