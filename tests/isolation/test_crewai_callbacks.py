@@ -394,7 +394,7 @@ def test_a_sweep_shows_that_a_gate_is_set_up_once(shop):
         harness.sandbox.replace(shop.pay, tool="refund")
         harness.model.script(call("refund", amount=900), "Done.")
         harness.ignore("unbound-argument", "wrong-arguments")
-        assert not harness.sweep(shop.once).clean.effects
+        harness.sweep(shop.once).clean.assert_blocked("refund")
     assert not pays(shop, shop.once)
 
 
