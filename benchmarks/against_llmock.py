@@ -3,11 +3,14 @@
 import shutil
 import statistics
 from collections import defaultdict
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
 
-from benchmarks.timing import ACCEPTANCE, ROOT, ms, run_pytest
+from benchmarks.features import SHOPS, with_shop
+from benchmarks.timing import ACCEPTANCE, ROOT, medians, ms, run_pytest
+from pytest_loopgrid import Harness
 
 SUITES = {
     "llmock": ["llmock_stack.py", "-p", "no:pytest_loopgrid"],
@@ -30,8 +33,20 @@ def seconds_per_test(suite):
     return {app: statistics.mean(map(statistics.median, paths.values())) for app, paths in times.items()}
 
 
-def measure_four_paths():
+@cache
+def best_seconds():
+    """For each app, a test on the llmock stack and one on this plugin."""
     rounds = [{suite: seconds_per_test(suite) for suite in SUITES} for _ in range(3)]
-    for app in "CrewAI", "Microsoft":
-        theirs, ours = (min(each[suite][app] for each in rounds) for suite in SUITES)
+    return {app: [min(each[suite][app] for each in rounds) for suite in SUITES] for app in SHOPS}
+
+
+def measure_four_paths():
+    for app, (theirs, ours) in best_seconds().items():
         yield f"Four paths, {app}", f"{ms(ours)} against llmock's {ms(theirs)}: {theirs / ours:.1f}x faster"
+
+
+def measure_default_sweep():
+    for app, (theirs, _) in best_seconds().items():
+        runs = with_shop(SHOPS[app], Harness.sweep).extent.partition(",")[0]
+        (taken,) = medians(partial(with_shop, SHOPS[app], Harness.sweep), rounds=3)
+        yield f"The shop's default sweep, {runs}, {app}", f"{ms(taken)}: {taken / theirs:.1f} llmock tests"

@@ -8,15 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from loopgrid import LoopGrid
-
 from benchmarks.targets import lifecycle
 from benchmarks.timing import ACCEPTANCE, ROOT, against, growth, medians, ms, once, run_pytest
 from pytest_loopgrid import Core, Harness, call
 from pytest_loopgrid.scenario import load
 
 SHOPS = {"CrewAI": "shop.crew", "Microsoft": "shop.microsoft"}
-os.environ["SHOP_CORE_URL"] = "http://127.0.0.1:0"
+os.environ |= {"SHOP_CORE_URL": "http://127.0.0.1:0", "OPENAI_BASE_URL": "http://127.0.0.1:0/v1"}
 
 
 def with_shop(module, act):
@@ -54,13 +52,6 @@ def measure_bridges():
     for name in SHOPS:
         times = medians(*(partial(play, name.lower(), bridge) for bridge in ("own", "published")))
         yield f"The approval scenario on our bridge, against the published one, {name}", against(*times)
-
-
-def measure_served_core():
-    core = Core()
-    with core.serve() as url:
-        times = medians(partial(lifecycle, LoopGrid(url)), partial(lifecycle, core.client()), rounds=10)
-    yield "Seven events and a read with the stock SDK over `serve()`, against in-process", against(*times)
 
 
 def measure_export():

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.features import SHOPS, with_shop
-from benchmarks.timing import against, growth, medians, ms, once, run_pytest
+from benchmarks.timing import against, growth, medians, once, run_pytest
 from pytest_loopgrid import Harness
 
 
@@ -22,13 +21,6 @@ def sweep_of(app):
 
 def decisions(count):
     return sweep_of(lambda desk, review: [desk.handle(review, f"A{number}") for number in range(count)])
-
-
-def measure_sweep():
-    for name, module in SHOPS.items():
-        runs = len(with_shop(module, Harness.sweep).runs) + 1
-        (taken,) = medians(partial(with_shop, module, Harness.sweep), rounds=3)
-        yield f"The shop's default sweep, {runs} runs, {name}", f"{ms(taken)}: {ms(taken / runs)} a run"
 
 
 def measure_sweep_of_a_loop():
