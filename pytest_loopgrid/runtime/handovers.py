@@ -18,7 +18,7 @@ from pytest_loopgrid.runtime.attempt import running_attempt
 from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.runtime.user_code import is_users
 from pytest_loopgrid.runtime.work import OUTSIDE, Stopped, Work
-from pytest_loopgrid.runtime.workers import Wait
+from pytest_loopgrid.runtime.workers import Select, Wait
 
 Real = Callable[..., Any]
 
@@ -214,9 +214,11 @@ def _create_task(real: Real, loop: asyncio.BaseEventLoop, coroutine: Any, **opti
 
 
 def _call_soon_threadsafe(real: Real, loop: asyncio.BaseEventLoop, *call: Any, **options: Any) -> Any:
-    giver = work.current()
-    is_seen = isinstance(loop, asyncio.SelectorEventLoop)
-    if scheduler.attempts and is_seen and not _is_watched(loop) and loop.is_running():
+    giver, worker = work.current(), scheduler.workers.get(getattr(loop, "_thread_id", None))
+    if worker:
+        if isinstance(wait := worker.wait, Select) and wait.loop is loop:
+            wait.is_woken = True
+    elif scheduler.attempts and isinstance(loop, asyncio.SelectorEventLoop) and loop.is_running():
         scheduler.handovers[loop] = loop.is_running
         work.call_for(giver, real, loop, _enrol_loop, giver, loop)
     return work.call_for(giver, real, loop, *call, **options)
@@ -227,10 +229,6 @@ def _enrol_loop(giver: Work, loop: asyncio.BaseEventLoop) -> None:
         scheduler.handovers.pop(loop, None)
         if scheduler.attempts:
             scheduler.enrol(giver, "loop")
-
-
-def _is_watched(loop: asyncio.BaseEventLoop) -> bool:
-    return getattr(loop, "_thread_id", None) in scheduler.workers
 
 
 def _spawn(real: Real, child: subprocess.Popen[Any], *args: Any, **kwargs: Any) -> None:

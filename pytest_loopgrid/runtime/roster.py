@@ -75,7 +75,7 @@ class Roster:
             if (wait := worker.wait) is None:
                 if not worker.is_dormant and worker.probe.stalled_since == inf:
                     return True
-            elif type(wait) is Wait and wait.is_over:
+            elif wait.is_over if isinstance(wait, Wait) else wait.is_woken:
                 return True
         return False
 

@@ -55,9 +55,13 @@ class Select:
     is_timed: bool
     loop: asyncio.AbstractEventLoop | None
     began: float = field(default_factory=clock.real)
+    is_woken: bool = False
+    """Known without asking the system, which would let go of the GIL and so cost several switches of thread."""
 
     @property
     def is_over(self) -> bool:
+        if self.is_woken:
+            return True
         poll = select.poll()
         for file, events in self.files:
             poll.register(file, events)
