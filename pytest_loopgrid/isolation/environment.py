@@ -54,8 +54,11 @@ class _Layer:
 
     def _repair(self) -> None:
         """`monkeypatch` brings back the values that it overrode, and `mock.patch.dict` all of them."""
-        back = {name for name, value in self.given.items() if os.environ.get(name) == value}
-        for name in back if back == self.given.keys() else back & self.overridden:
+
+        def is_back(name: str) -> bool:
+            return name in self.given and os.environ.get(name) == self.given[name]
+
+        for name in [*self.given] if all(map(is_back, self.given)) else [*filter(is_back, self.overridden)]:
             if not any(layer.given.get(name) == self.given[name] for layer in _layers):
                 _put(name, self.before[name])
 

@@ -67,7 +67,8 @@ def _is_routed(client: Any, request: Any) -> bool:
 
 
 def _read(request: Any, body: bytes) -> Request:
-    return Request(request.method, request.url.host, request.url.raw_path.decode(), dict(request.headers), body)
+    url = request.url
+    return Request(request.method, url.host, url.raw_path.decode(), dict(request.headers.items()), body)
 
 
 def _response(httpx: ModuleType, request: Any, answer: Response | NoReply) -> Any:
