@@ -106,11 +106,10 @@ def _select(real: Real, selector: selectors.BaseSelector, timeout: float | None 
     loop = asyncio._get_running_loop()
     if getattr(loop, "_selector", None) is not selector:
         loop = None
-    keys = selector.get_map()
-    files = [(file, _POLLED[keys[file].events]) for file in keys]
+    files = [(key.fd, _POLLED[key.events]) for key in selector.get_map().values()]
     peers = len(files) - bool(loop)  # a loop listens to a pipe of its own
     if peers > 0:
-        peers -= len({each.fileno() for each in _listeners.copy()}.intersection(keys))
+        peers -= len({each.fileno() for each in _listeners.copy()}.intersection(dict(files)))
     try:
         scheduler.begin_wait(worker, Select(files, peers > 0, timeout is not None, loop))
         return real(selector, timeout)
