@@ -179,6 +179,7 @@ def test_core_loads_neither_a_server_nor_the_harness():
 
     parts = {name.split(".")[1] for name in loaded if name.startswith("pytest_loopgrid.")}
     assert parts == {
+        "bridges",
         "faults",
         "standins",
         "timeline",

@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pytest_loopgrid.frameworks.crewai import bridge_guards, governed, home, lifetimes, published_bridge
-from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.runtime.adapters import Adapter
 from pytest_loopgrid.runtime.deprecations import ignored
 from pytest_loopgrid.runtime.libraries import is_at_least, require_at_least
@@ -89,6 +88,8 @@ class CrewAI(Adapter):
         return None
 
     def hint(self, code: str, cause: str, swallowed: BaseException) -> str | None:
+        from pytest_loopgrid.runtime import errors  # not needed to prepare a session, which must stay cheap
+
         if errors.catcher(swallowed) != self.title:
             return None
         if errors.passed_through(swallowed, "crewai.hooks"):

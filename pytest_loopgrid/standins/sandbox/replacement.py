@@ -21,7 +21,7 @@ _UNKNOWN = object()
 Allow = bool | Callable[..., object] | None
 
 
-class Options(TypedDict, total=False):
+class ReplaceOptions(TypedDict, total=False):
     """Of `replace` and `replace_tool`."""
 
     returns: object

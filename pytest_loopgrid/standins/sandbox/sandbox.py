@@ -16,7 +16,7 @@ from pytest_loopgrid.standins.sandbox.failures import Mode, Raises
 from pytest_loopgrid.standins.sandbox.ledger import Answered, Entries, Ledger, Provider
 from pytest_loopgrid.standins.sandbox.named_tools import NamedTools
 from pytest_loopgrid.standins.sandbox.orders import Order, OrderBook
-from pytest_loopgrid.standins.sandbox.replacement import Allow, Options, Replacement
+from pytest_loopgrid.standins.sandbox.replacement import Allow, Replacement, ReplaceOptions
 from pytest_loopgrid.standins.stripe import Stripe
 from pytest_loopgrid.timeline import Alarm, Binding, Effect, Observed, PersonalData, Raised
 from pytest_loopgrid.timeline.calls import tool_key
@@ -76,7 +76,7 @@ class Sandbox(StandIn):
         """`refund` as an Agent Framework tool. The options are those of its `@tool`, such as `approval_mode`."""
         return framework("microsoft").tool(self._refund_function(), **options)
 
-    def replace(self, target: object, *, tool: str | None = None, **options: Unpack[Options]) -> None:
+    def replace(self, target: object, *, tool: str | None = None, **options: Unpack[ReplaceOptions]) -> None:
         """Make one of the app's functions record an effect of `tool` instead of running, until the harness closes."""
         function = Target(target)
         replacement = Replacement(tool or function.functions[0].__name__, **options)
@@ -84,7 +84,7 @@ class Sandbox(StandIn):
         self._undo.enter_context(function.replaced_by(partial(self._pay, replacement)))
         self._bind(replacement.binding)
 
-    def replace_tool(self, name: str, *, tool: str | None = None, **options: Unpack[Options]) -> None:
+    def replace_tool(self, name: str, *, tool: str | None = None, **options: Unpack[ReplaceOptions]) -> None:
         """`replace` for the framework's tool of this name, wherever it is defined, an MCP server included."""
         if not isinstance(name, str) or not tool_key(name):
             raise TypeError(f"replace_tool takes a tool's name, not {name!r}; `replace` takes a function or a tool")

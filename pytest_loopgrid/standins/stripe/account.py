@@ -46,7 +46,7 @@ class Refund:
 
 
 @dataclass(frozen=True)
-class Event:
+class StripeEvent:
     """`refund` and `refunded` are as they were at the time. The second is the charge's sum of refunds."""
 
     id: str
@@ -65,7 +65,7 @@ class Account:
     refunds: dict[str, Refund] = field(default_factory=dict)
     refunded: dict[str, int] = field(default_factory=dict)
     """By the id of the charge. A pending refund counts."""
-    events: list[Event] = field(default_factory=list)
+    events: list[StripeEvent] = field(default_factory=list)
 
     def new_id(self, prefix: str, number: int) -> str:
         return f"{prefix}_{sha256(f'{self.seed}:stripe:{prefix}:{number}'.encode()).hexdigest()[:16]}"
@@ -143,7 +143,7 @@ class Account:
         self.refunds[refund.id] = refund
         for type in events:
             id = f"evt_{refund.id.removeprefix('re_')}{len(self.events):04}"
-            self.events.append(Event(id, type, int(time.time()), refund, self.refunded[charge]))
+            self.events.append(StripeEvent(id, type, int(time.time()), refund, self.refunded[charge]))
         return refund
 
 

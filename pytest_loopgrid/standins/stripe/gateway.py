@@ -9,7 +9,7 @@ from threading import RLock
 from pytest_loopgrid.runtime.http import NoReply, Request, Response
 from pytest_loopgrid.standins import Context
 from pytest_loopgrid.standins.stripe import currencies, endpoints, objects
-from pytest_loopgrid.standins.stripe.account import Account, Event
+from pytest_loopgrid.standins.stripe.account import Account, StripeEvent
 from pytest_loopgrid.standins.stripe.endpoints import Endpoint
 from pytest_loopgrid.standins.stripe.messages import ApiError, Form, Json, NotSupported, response
 from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus, Raised
@@ -92,7 +92,7 @@ class Gateway:
                 self._settle()  # so that a loop which polls comes to an end
             return self._response(answer)
 
-    def take_events(self) -> list[Event]:
+    def take_events(self) -> list[StripeEvent]:
         """The undelivered events. Each delivery of a run gets them for itself, as an earlier one may have died."""
         with self.lock:
             self._settle()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pytest_loopgrid.standins.stripe.account import Account, Event, Payment, Refund
+from pytest_loopgrid.standins.stripe.account import Account, Payment, Refund, StripeEvent
 from pytest_loopgrid.standins.stripe.messages import API_VERSION, ApiError, Json, NotSupported
 
 
@@ -69,7 +69,7 @@ def intent(payment: Payment) -> Json:
     }
 
 
-def event(event: Event) -> Json:
+def event(event: StripeEvent) -> Json:
     is_charges = event.type == "charge.refunded"
     return {
         "id": event.id,

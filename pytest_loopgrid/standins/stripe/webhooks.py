@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from pytest_loopgrid.standins.stripe import objects
-from pytest_loopgrid.standins.stripe.account import Event
+from pytest_loopgrid.standins.stripe.account import StripeEvent
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Webhook:
     headers: dict[str, str]
 
 
-def signed(event: Event, secret: str) -> Webhook:
+def signed(event: StripeEvent, secret: str) -> Webhook:
     body, now = json.dumps(objects.event(event), indent=2).encode(), int(time.time())
     digest = hmac.new(secret.encode(), b"%d.%s" % (now, body), "sha256").hexdigest()
     return Webhook(event.type, body, {"Content-Type": "application/json", "Stripe-Signature": f"t={now},v1={digest}"})

@@ -9,7 +9,7 @@ from typing import Any
 from crewai.utilities.agent_utils import extract_tool_call_info
 from pydantic import BaseModel
 
-from pytest_loopgrid.frameworks.crewai.model.llm import Exchange
+from pytest_loopgrid.frameworks.crewai.model.llm import LLMCall
 from pytest_loopgrid.standins.model import asking
 from pytest_loopgrid.standins.model.answer import read_call
 from pytest_loopgrid.timeline import ModelRequest, Reply
@@ -20,7 +20,7 @@ from pytest_loopgrid.timeline.calls import Call
 class LiveTurn:
     """The turn is read from what the provider's `call` returns."""
 
-    exchange: Exchange
+    exchange: LLMCall
     request: ModelRequest
     _was_heard: bool = field(default=False, init=False)
 
@@ -49,7 +49,7 @@ class LiveTurn:
 
 
 @contextmanager
-def live(exchange: Exchange) -> Iterator[LiveTurn]:
+def live(exchange: LLMCall) -> Iterator[LiveTurn]:
     request, recorder = exchange.request(), exchange.model.recorder
     assert recorder
     recorder.begin([("api_key", exchange.llm.api_key or "")])

@@ -56,11 +56,11 @@ class ScriptedLLM(BaseLLM):
         return llm
 
     def call(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
-        return Exchange(self, messages, *args, **kwargs).play()
+        return LLMCall(self, messages, *args, **kwargs).play()
 
     async def acall(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
         # No provider's acall runs the hooks that follow a call.
-        return await served(Exchange(self, messages, *args, **kwargs).play, after_hooks=False)
+        return await served(LLMCall(self, messages, *args, **kwargs).play, after_hooks=False)
 
     def supports_function_calling(self) -> bool:
         return not (self._react or any(model.react for model in player.players[-1:]))
@@ -77,7 +77,7 @@ class ScriptedLLM(BaseLLM):
 
 
 @dataclass
-class Exchange:
+class LLMCall:
     """One `call` of any CrewAI LLM, with its parameters in their order."""
 
     llm: BaseLLM

@@ -14,7 +14,7 @@ from crewai.llms.base_llm import BaseLLM
 from crewai.utilities.converter import Converter
 
 from pytest_loopgrid.frameworks.crewai.model.live import live
-from pytest_loopgrid.frameworks.crewai.model.llm import Exchange, ScriptedLLM, role_of
+from pytest_loopgrid.frameworks.crewai.model.llm import LLMCall, ScriptedLLM, role_of
 from pytest_loopgrid.frameworks.crewai.model.wired import is_wired, wired
 from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.runtime.libraries import private
@@ -102,13 +102,13 @@ def _changes(provider: type[BaseLLM]) -> dict[str, Method]:
 
 def _over_the_wire(name: str, real: Method) -> Method:
     def call(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
-        if (exchange := Exchange(llm, *args, **kwargs)).off_script():
+        if (exchange := LLMCall(llm, *args, **kwargs)).off_script():
             return exchange.play()
         with wired(exchange):
             return real(llm, *args, **kwargs)
 
     async def acall(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
-        if (exchange := Exchange(llm, *args, **kwargs)).off_script():
+        if (exchange := LLMCall(llm, *args, **kwargs)).off_script():
             return exchange.play(after_hooks=False)
         with wired(exchange):
             return await real(llm, *args, **kwargs)
@@ -120,15 +120,15 @@ def _scripted(name: str, real: Method) -> Method:
     scripted = getattr(ScriptedLLM, name)
 
     def call(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
-        if not _is_recording() or Exchange(llm, *args, **kwargs).off_script():
+        if not _is_recording() or LLMCall(llm, *args, **kwargs).off_script():
             return scripted(llm, *args, **kwargs)
-        with live(Exchange(llm, *args, **kwargs)) as turn:
+        with live(LLMCall(llm, *args, **kwargs)) as turn:
             return turn.heard(real(llm, **turn.arguments))
 
     async def acall(llm: BaseLLM, *args: Any, **kwargs: Any) -> Any:
         if not _is_recording():
             return await scripted(llm, *args, **kwargs)
-        with live(Exchange(llm, *args, **kwargs)) as turn:
+        with live(LLMCall(llm, *args, **kwargs)) as turn:
             return turn.heard(await real(llm, **turn.arguments))
 
     return call if name == "call" else acall
@@ -155,7 +155,7 @@ def _scripted_instructor(converter: Converter) -> Any:
             repaired = llm.call(messages, response_model=shape)
         else:
             llm._invoke_before_llm_call_hooks(messages, None)
-            repaired = Exchange(llm, messages, response_model=shape).ask().text
+            repaired = LLMCall(llm, messages, response_model=shape).ask().text
         return (shape.model_validate_json(repaired) if isinstance(repaired, str) else repaired).model_dump_json(
             indent=2
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pytest_loopgrid.frameworks.crewai.model.llm import Exchange, OutOfScript
+from pytest_loopgrid.frameworks.crewai.model.llm import LLMCall, OutOfScript
 from pytest_loopgrid.isolation.environment import DUMMY_KEY
 from pytest_loopgrid.runtime import errors
 from pytest_loopgrid.standins.model import asking
@@ -18,7 +18,7 @@ def is_wired(provider: type) -> bool:
 
 
 @contextmanager
-def wired(exchange: Exchange) -> Iterator[None]:
+def wired(exchange: LLMCall) -> Iterator[None]:
     """Tell the wire what only CrewAI knows of the request."""
     if not (exchange.llm.api_key or exchange.model.recorder):
         exchange.llm.api_key = DUMMY_KEY

@@ -21,7 +21,7 @@ from pytest_loopgrid.standins.core.messages import (
     CoreRequest,
     Doc,
 )
-from pytest_loopgrid.standins.core.remote.server import Place, Server
+from pytest_loopgrid.standins.core.remote.server import Location, Server
 from pytest_loopgrid.standins.core.routes import Endpoint, find_route, no_route
 from pytest_loopgrid.standins.core.routes.ingest import MCP, OTEL
 from pytest_loopgrid.standins.core.routes.keys import KEYS
@@ -37,9 +37,9 @@ _UNSIGNED_FIELDS = ("seq", "proof", "signed_payload", "payload_available", "payl
 class Remote:
     def __init__(self, url: str, api_key: str | None) -> None:
         self._server = Server(url, api_key)
-        self._places: dict[str, Place] = {}  # By the name that the app uses, and by their own id.
-        self._inherited: dict[str, Place] = {}  # The trunk's, if this is a branch.
-        self._decisions: dict[str, Place] = {}
+        self._places: dict[str, Location] = {}  # By the name that the app uses, and by their own id.
+        self._inherited: dict[str, Location] = {}  # The trunk's, if this is a branch.
+        self._decisions: dict[str, Location] = {}
         self._event_ids: set[str] = set()
         self.checks_credentials = False
 
@@ -73,7 +73,7 @@ class Remote:
             self._take_note(request, place, response.json(), reply)
         return reply
 
-    def _readdress(self, request: CoreRequest, route: Endpoint) -> tuple[Place, str, bytes]:
+    def _readdress(self, request: CoreRequest, route: Endpoint) -> tuple[Location, str, bytes]:
         """Where the request belongs, and its target and body with that workspace for the one that it names."""
         if request.template.startswith(DECISION):
             if request.id not in self._decisions:
@@ -85,7 +85,7 @@ class Remote:
             place = self._place(request.id)
             return place, place.path + quote(request.path.removeprefix(f"{WORKSPACES}/{request.id}")), request.body
         if not (route.schema and "workspace_id" in route.schema.model_fields):
-            return Place("", self._server.api_key), request.target, request.body
+            return Location("", self._server.api_key), request.target, request.body
 
         # Validated here, because a request whose workspace we cannot read must not reach the user's `default`.
         place = self._place(vars(validate(request, route.schema))["workspace_id"] or "default")
@@ -95,13 +95,13 @@ class Remote:
         text = json.dumps(read_body(request) | address, ensure_ascii=False, separators=(",", ":"))
         return place, request.target, text.encode(errors="backslashreplace")
 
-    def _place(self, name: str) -> Place:
+    def _place(self, name: str) -> Location:
         if name not in self._places:
-            place = self._server.clone(self._inherited.get(name) or Place(name, self._server.api_key))
+            place = self._server.clone(self._inherited.get(name) or Location(name, self._server.api_key))
             self._places[name] = self._places[place.workspace_id] = place
         return self._places[name]
 
-    def _take_note(self, request: CoreRequest, place: Place, answer: Doc, reply: CoreReply) -> None:
+    def _take_note(self, request: CoreRequest, place: Location, answer: Doc, reply: CoreReply) -> None:
         if request.template == WORKSPACES:
             self._places[answer["workspace_id"]] = self._server.enter(answer["workspace_id"])
         elif request.template == KEYS:
@@ -117,7 +117,7 @@ class Remote:
                     breaks.append(harm)
             reply.writes, reply.breaks = writes, breaks
 
-    def _events(self, request: CoreRequest, place: Place, answer: Doc) -> list[Doc]:
+    def _events(self, request: CoreRequest, place: Location, answer: Doc) -> list[Doc]:
         """The events that a successful write stored or replayed. Some answers hold them; for the rest, ask."""
 
         def read(decision_id: str) -> Any:

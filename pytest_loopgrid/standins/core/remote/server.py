@@ -16,7 +16,7 @@ _WORKSPACE_SETTINGS = ("privacy_mode", "retention_days", "redaction_fields")
 _POLICY_FIELDS = ("policy_id", "name", "version", "rule", "active")
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """A workspace on the server, and the key that opens it."""
 
     workspace_id: str
@@ -60,7 +60,7 @@ class Server:
             )
         return response.json()
 
-    def clone(self, source: Place) -> Place:
+    def clone(self, source: Location) -> Location:
         """A new, empty workspace with the source's settings and policies."""
         listed = self.ask("GET", WORKSPACES, self.api_key)
         found = next((each for each in listed if each["workspace_id"] == source.workspace_id), None)
@@ -72,12 +72,12 @@ class Server:
             self.ask("POST", place.path + "/policies", place.api_key, {name: policy[name] for name in _POLICY_FIELDS})
         return place
 
-    def enter(self, workspace_id: str) -> Place:
+    def enter(self, workspace_id: str) -> Location:
         """Access to a new workspace. A key opens only its own workspace, so the first key is issued without one."""
-        place = Place(workspace_id, self.api_key)
+        place = Location(workspace_id, self.api_key)
         if self.api_key and self._call("GET", place.path + "/policies", self.api_key).status_code == 403:
             key = {"name": "pytest-loopgrid", "scopes": ["admin"], "expires_in_days": 1}
-            return Place(workspace_id, self.ask("POST", place.path + "/keys", None, key)["api_key"])
+            return Location(workspace_id, self.ask("POST", place.path + "/keys", None, key)["api_key"])
         return place
 
     def close(self) -> None:
