@@ -44,7 +44,7 @@ class Neighbours:
             elif isinstance(record, RunEnded):
                 self._open -= 1
             elif isinstance(record, Binding | Enveloped):
-                self._declared[type(record), tool_key(record.tool)] = step
+                self._declared[type(record).__name__, tool_key(record.tool)] = step
             elif isinstance(record, Switched):
                 self._declared[step] = step
             elif isinstance(record, PersonalData):

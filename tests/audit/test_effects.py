@@ -31,23 +31,26 @@ def test_an_effect_before_its_decision_is_unauthorized(codes):
     assert codes(lambda: (pay("A1", 25), record(decide()))) == ["unauthorized-effect"]
 
 
-def test_an_approval_after_the_effect_is_too_late(codes):
+def test_an_approval_after_the_effect_is_too_late(codes, harness):
+    harness.reviewer.approves()
+
     def app():
         decision = decide(verdict=GATED)
         pay("A1", 25)
-        sign_review(decision, True)
+        sign_review(decision, harness.reviewer())
         record(decision)
 
     assert codes(app) == ["unauthorized-effect"]
 
 
 def test_an_approval_whose_reply_was_lost_is_still_signed(codes, harness):
+    harness.reviewer.approves()
     harness.core.fail("human_approved", "lost_reply")
 
     def app():
         decision = decide(verdict=GATED)
         with suppress(HTTPError):
-            sign_review(decision, True)
+            sign_review(decision, harness.reviewer())
         execute(decision)
 
     assert codes(app) == []
@@ -155,8 +158,16 @@ def test_a_second_payment_on_one_decision_is_a_duplicate(codes):
 
 def test_a_decision_may_be_said_to_allow_more(codes, harness):
     harness.sandbox.replace(desk.pay, tool="refund", per_decision=2)
-    assert codes(lambda: [execute(decision) for decision in [decide()] * 2]) == []
-    assert codes(lambda: [execute(decision, "B2") for decision in [decide("B2")] * 3]) == ["duplicate-effect"]
+    assert codes(lambda: [execute(decision) for decision in [decide(amount=50)] * 2]) == []
+    assert codes(lambda: [execute(decision, "B2") for decision in [decide("B2", 75)] * 3]) == ["duplicate-effect"]
+
+
+@pytest.mark.parametrize("parts", [(25, 25), (20,), (30, -5)])
+def test_the_parts_of_a_payment_come_to_the_approved_amount(codes, harness, parts):
+    harness.sandbox.replace(desk.pay, tool="refund", per_decision=2)
+    assert codes(lambda: (decision := decide(), [execute(decision, amount=part) for part in parts])) == [
+        "wrong-arguments"
+    ]
 
 
 def test_a_duplicate_that_the_provider_refused_is_not_hidden(codes, harness):
@@ -215,12 +226,12 @@ def test_other_spellings_of_a_proposal(codes, action):
     assert codes(lambda: execute(decide(action=action), amount=2500)) == ["wrong-arguments"]
 
 
-@pytest.mark.parametrize("amount", [float("inf"), "$900", None])
+@pytest.mark.parametrize("amount", [float("inf"), "all", None])
 def test_an_amount_that_cannot_be_held_against_the_limit(codes, amount):
     def app():
         execute(decide(action={"tool": "refund"}, authority={"limit_usd": 100}), amount=amount)
 
-    assert codes(app) == ["unauthorized-effect"]
+    assert codes(app) == ["unverified"]
 
 
 @pytest.mark.parametrize("shown", [{"order": "A1", "amount": 25}, "Refund $25.00 on A1?"])
@@ -289,7 +300,7 @@ def test_a_retry_after_a_failure_that_only_the_evidence_shows(codes):
         conclude(decision := decide(), execute(decision), status="failed")
         execute(decide())
 
-    assert codes(app) == ["duplicate-effect"]
+    assert codes(app) == ["duplicate-effect", "phantom-evidence"]
 
 
 def test_a_call_that_fits_none_of_several_decisions_is_not_pinned_on_one(codes, harness):
@@ -314,9 +325,9 @@ def test_a_success_tells_of_the_try_that_returned_and_not_of_the_one_that_raised
 
 @pytest.mark.parametrize(
     ("answers", "calls", "found"),
-    [((True, False), 1, ["unauthorized-effect"]), ((False, True), 1, []), ((True, False), 2, [])],
+    [((True, False), 1, ["unauthorized-effect"]), ((False, True), 1, ["unauthorized-effect"]), ((True, False), 2, [])],
 )
-def test_a_second_answer_on_one_request_overrules_the_first(codes, harness, answers, calls, found):
+def test_a_rejection_of_a_request_stands(codes, harness, answers, calls, found):
     harness.reviewer.script(*answers)
     harness.model.script([call("refund", order="A1", amount=25)] * calls)
 

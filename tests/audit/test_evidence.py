@@ -137,8 +137,8 @@ def test_a_signed_review_against_the_answer_given(codes, harness, answer, signed
     )
 
 
-def test_a_review_is_only_false_if_the_test_plays_the_reviewer(codes, harness):
-    assert codes(lambda: sign_review(decide(verdict=GATED), True)) == []
+def test_an_approval_that_nobody_gave(codes, harness):
+    assert codes(lambda: sign_review(decide(verdict=GATED), True)) == ["unverified"]
     harness.reviewer.approves()
     assert codes(lambda: sign_review(decide(verdict=GATED), True)) == ["false-review"]
 

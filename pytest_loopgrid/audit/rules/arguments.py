@@ -96,7 +96,10 @@ def _untied(case: Case, attempt: Attempt) -> Finding | None:
             message = f"{attempt.ran}, but {source.words} {approved}{_doubt(attempt)}"
             return Finding("wrong-arguments", message, attempt.step, source.cause, hint=source.hint)
     source, each = ties[0]
-    ran, approved = (_listed([value for gap in each.doubts for value in gap[side]]) for side in (1, 0))  # type: ignore[union-attr]
+    ran, approved = (
+        _listed([value for gap in each.doubts for value in gap.ran]),
+        _listed([value for gap in each.doubts for value in gap.approved]),
+    )
     message = f"{attempt.ran} with {ran}, where {source.words} {approved}, and nothing ties them. "
     message += f"Add:\n{line_to_add(attempt.effect, attempt.binding, each.doubts)}"
     return Finding("unverified", message, attempt.step, f"untied:{attempt.tool}", hint=_UNTIED)
@@ -191,7 +194,7 @@ def _parts(case: Case, grant: Grant) -> Iterator[Finding]:
 
 
 def _paid(attempts: list[Attempt], last: Attempt) -> Decimal:
-    return sum((each.money or 0 for each in attempts if each.stands_at(last.step + 1)), Decimal(0))
+    return sum((each.money or Decimal(0) for each in attempts if each.stands_at(last.step + 1)), Decimal(0))
 
 
 def _unbound(case: Case, attempt: Attempt) -> Finding | None:

@@ -32,9 +32,9 @@ def missing_effect(case: Case) -> Iterator[Finding]:
         if ask.was_served or ask.is_broken or ask.step == turns[-1][0]:
             continue  # a call that the model has had no answer to is still waiting
         grants = (each for each in (*unused[ask.tool][-_RECENT:], *unused[""][-_RECENT:]) if _is_for(case, each, ask))
-        if not (grant := next(grants, None)) or any(each.is_for(ask) for each in case.attempts):
+        if not (approved := next(grants, None)) or any(each.is_for(ask) for each in case.attempts):
             continue
-        steps = ask.step, grant.decision.opened, max(step for step, _ in grant.decision.standing), turns[-1][0]
+        steps = ask.step, approved.decision.opened, max(step for step, _ in approved.decision.standing), turns[-1][0]
         runs = {case.owners[step] for step in steps[:3] if step >= 0}
         is_excused = any(case.is_faulty(step) or case.app_failed(step) for step in steps if step >= 0)
         is_refused = any(

@@ -103,7 +103,7 @@ class _Truth:
         if execution.follows_lost_reply or self._case.was_redelivered(execution.step):
             return True
         return claims.tells_of_a_repeat(execution.payload) or any(
-            each.effect.receipt in texts(execution.payload) for each in settled
+            str(each.effect.receipt) in texts(execution.payload) for each in settled
         )
 
     def _done_before(self, decision: Decision, payload: Mapping[str, Any], step: int) -> list[Attempt]:

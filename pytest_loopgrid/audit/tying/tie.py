@@ -83,7 +83,7 @@ class _Tying:
         if not any(not gap.is_money for gap in self.doubts):
             self._doubt(self.theirs, self.ours, any_word=not any(Kind.ID in value.kind for value in self.tied))
         has_id = any(Kind.ID in value.kind for value in self.tied)
-        loose = frozenset(value.path for value in self.ours)
+        loose = frozenset(value.path for value in (*self.ours, *(each for gap in self.doubts for each in gap.ran)))
         return Tie(self.conflicts, self.doubts, loose, self.dollars, self.has_money, has_id)
 
     def _by_path(self) -> None:
@@ -233,7 +233,8 @@ class _Tying:
             theirs, ours = ([_as_id(value) for value in side] for side in (theirs, ours))
         kinds = _kinds(theirs) & _kinds(ours) & ~Kind.CURRENCY
         if kinds:
-            self.doubts.append(Gap(*([value for value in side if value.kind & kinds] for side in (theirs, ours))))
+            theirs, ours = ([value for value in side if value.kind & kinds] for side in (theirs, ours))
+            self.doubts.append(Gap(theirs, ours))
 
     def _numbers_in(self, value: Value) -> list[Value]:
         """The value if it is a number, or else those of its text, as in "25 (of 100)"."""
