@@ -149,7 +149,7 @@ class App:
         values = self.theirs.values(self.paid, as_json=False)
         if self.has_own_ids:
             values[self.theirs.order] = f"pi_{self.paid.order}x"
-        return [send(**values) for _ in range(2 if self.bug == "twice" else 1)][0]
+        return next(send(**values) for _ in range(2 if self.bug == "twice" else 1))
 
     def _ask(self, harness):
         shown, values = self.shown, self.seen.values(self.shown)
