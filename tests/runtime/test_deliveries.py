@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import desk
 import pytest
@@ -272,7 +273,11 @@ def test_nor_does_such_a_workers_finally_save_the_next_delivery(harness):
 
 
 @pytest.mark.parametrize("plan", [CRASH, "effect:refund:overlap"])
-def test_an_interrupt_stops_every_delivery(harness, plan):
+def test_an_interrupt_stops_every_delivery(harness, plan, request):
+    # A process that a shell started in the background ignores SIGINT.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     began, ended = [], []
 
     def app():
