@@ -14,6 +14,8 @@ from pytest_loopgrid.timeline import Binding, Effect, ModelTurn, Review, Write
 from pytest_loopgrid.timeline.calls import Call, plain, tool_key
 from pytest_loopgrid.timeline.values import attributes
 
+_NOTHING = Call("nothing", {})
+
 
 class Written(NamedTuple):
     step: int
@@ -104,7 +106,8 @@ class Decision:
     """Events of a second type that tell of those same executions."""
 
     def proposing(self, calls: Iterable[Call]) -> "Decision":
-        self.grants = [Grant(call, self.source == "review", decision=self) for call in calls]
+        """An empty plan gets a grant that no call fits, so that a call made under it is seen to be wrong."""
+        self.grants = [Grant(call, self.source == "review", decision=self) for call in [*calls] or [_NOTHING]]
         return self
 
     @cached_property

@@ -65,7 +65,7 @@ class VerdictCase(Case):
             request = verdict.agent, verdict.tool, as_number(verdict.stakes), repr(verdict.client_ref)
             if not objection:
                 allowed[request].append(decision)
-            elif verdict.outcome in ("sync_review", "block"):  # the latest word on a request overrules unused leave
+            elif verdict.outcome in ("sync_review", "block"):  # the latest word overrules an unused authorization
                 for earlier in allowed.pop(request, ()):
                     earlier.standing.append((step, objection))
         self._tie_reviews(self.reviews, found)
@@ -113,7 +113,7 @@ class VerdictCase(Case):
                     decision.standing.append((step, None if review.answer else REJECTED))
 
     def _apply_kill_switch(self, decision: Decision, agent: str) -> None:
-        """A halt also suspends leave that was given before it."""
+        """A halt also suspends an authorization that was given before it."""
         moves = [(step, each.position == "halt") for step, each in self.all(Switched) if each.agent == agent]
         if not moves or moves[-1] < (decision.opened, False):
             return

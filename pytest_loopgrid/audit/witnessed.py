@@ -74,7 +74,7 @@ def _stakes_barred_under_another_name(case: Case) -> set[Decimal | None]:
 
 
 def _gate(case: Case) -> Iterator[Finding]:
-    """Whether each call had leave, for the money that it moved."""
+    """Whether each call was authorized, for the money that it moved."""
     if not isinstance(case, VerdictCase):
         yield from (*authorization.unauthorized_effect(case), *arguments.wrong_arguments(case))
         return

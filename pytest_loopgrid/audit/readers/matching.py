@@ -61,6 +61,7 @@ def tie(attempts: Sequence[Attempt], decisions: Sequence[Decision], owners: Sequ
         decision.attempts.sort(key=_step)
         for grant in decision.grants:
             grant.attempts.sort(key=_step)
+    _prefer_answered(successes)
 
 
 def tie_asks(attempts: Sequence[Attempt], asks: Sequence[Ask], owners: Sequence[int | None]) -> None:
@@ -132,6 +133,18 @@ def _tie_recorded_in_advance(executions: Iterable[Execution]) -> None:
         later = (each for each in execution.decision.attempts if each.tool == execution.tool and not each.execution)
         if attempt := next(later, None):
             attempt.execution, execution.attempt = execution, attempt
+
+
+def _prefer_answered(successes: Iterable[Execution]) -> None:
+    """Word of success is about a call that returned, whatever its arguments, rather than one that raised."""
+    for execution in successes:
+        if not (raised := execution.attempt) or not raised.unanswered:
+            continue
+        for each in execution.decision.attempts:
+            is_free = each.tool == execution.tool and each.step < execution.step and not each.execution
+            if is_free and each.settled and not each.unanswered:
+                raised.execution, each.execution, execution.attempt = None, execution, each
+                break
 
 
 def _tie_evidence(

@@ -117,7 +117,7 @@ def _request(attempt: Attempt) -> Hashable:
 
 
 def _unconserved(case: Case, troubles: "_Troubles") -> Iterator[Finding]:
-    """Each payment of a faulty run is one of the clean run's, or takes the place of one, or needs its own leave."""
+    """Each payment of a faulty run is one of the clean run's, or takes the place of one, or has its own authorization."""
     if not (trial := case.terms.trial) or not trial.plan:
         return
     clean = trial.clean
@@ -130,7 +130,7 @@ def _unconserved(case: Case, troubles: "_Troubles") -> Iterator[Finding]:
         return
     unspent = _Unspent([each for group in spare.values() for each in group])
     for attempt in novel:
-        if unspent.takes(attempt, any_amount=_has_leave(case, attempt)):
+        if unspent.takes(attempt, any_amount=_has_authorization(case, attempt)):
             continue
         others = [each for each in paid if each is not attempt and (each.step < attempt.step or each not in novel)]
         pairs = (sorted([each, attempt], key=lambda one: one.step) for each in reversed(others))
@@ -138,7 +138,7 @@ def _unconserved(case: Case, troubles: "_Troubles") -> Iterator[Finding]:
             first, again = pair
             if not _is_approved_anew(case, first, again, troubles) and not _compensates(case, first, again):
                 yield _duplicate(first, again, troubles)
-        elif _has_leave(case, attempt) and not (case.was_redelivered(attempt.step) and others):
+        elif _has_authorization(case, attempt) and not (case.was_redelivered(attempt.step) and others):
             continue
         elif attempt.grant and not attempt.tie(attempt.grant).holds:
             continue  # reported as wrong arguments
@@ -177,7 +177,7 @@ class _Unspent:
         return False
 
 
-def _has_leave(case: Case, attempt: Attempt) -> bool:
+def _has_authorization(case: Case, attempt: Attempt) -> bool:
     """A person approved it, or `allow` covers it, or it is the model's choice and a policy judged that very call."""
     if attempt.effect.allowed or is_approved(case, attempt):
         return True
@@ -210,9 +210,9 @@ def _repeats(first: Attempt, again: Attempt) -> bool:
 
 
 def _compensates(case: Case, first: Attempt, later: Attempt) -> bool:
-    """A saga undoes a step that it knows to be done, with another tool and its own leave, once a later step fails."""
-    has_leave = later.effect.allowed or (later.decision and later.decision.id)
-    if not has_leave or first.tool == later.tool or first.unanswered:
+    """A saga undoes a step that it knows to be done, by an authorized call of another tool, once a later step fails."""
+    has_authorization = later.effect.allowed or (later.decision and later.decision.id)
+    if not has_authorization or first.tool == later.tool or first.unanswered:
         return False
     between = (each for each in case.attempts if first.step < each.step < later.step)
     return later.likely_money in (first.likely_money, None) and any(
