@@ -117,7 +117,7 @@ def _request(attempt: Attempt) -> Hashable:
 
 
 def _unconserved(case: Case, troubles: "_Troubles") -> Iterator[Finding]:
-    """Each payment of a faulty run is one of the clean run's, or takes the place of one, or has its own authorization."""
+    """Each payment of a faulty run is one of the clean run's, or takes its place, or has its own authorization."""
     if not (trial := case.terms.trial) or not trial.plan:
         return
     clean = trial.clean
