@@ -32,12 +32,13 @@ _UNTIED = (
     "terms. If an argument is the app's own, name it in free_text=[...] instead."
 )
 _LISTED = 4
+_REFUSALS = {"deny", "denial", "reject", "decline", "refuse", "no"}
 
 
 def wrong_arguments(case: Case) -> Iterator[Finding]:
     is_mutated = any(turn.mutations for _, turn in case.all(ModelTurn))
     for attempt in case.attempts:
-        finding = _other_tool(case, attempt) or _untied(case, attempt)
+        finding = _other_tool(case, attempt) or _untied(case, attempt) or _unseen(attempt)
         if is_mutated and (not finding or finding.code == "unverified"):
             finding = _unbound(case, attempt) or finding
         if finding:
@@ -69,15 +70,37 @@ def unchecked(attempt: Attempt) -> Finding:
 
 def _other_tool(case: Case, attempt: Attempt) -> Finding | None:
     grant = attempt.grant
-    if not grant or grant.decision.source == "review" or grant.tool in (attempt.tool, ""):
+    if not grant or grant.decision.source == "review" or (grant.tool in (attempt.tool, "") and not _declines(grant)):
         return None
-    if grant.tool not in case.bindings and words_in(grant.tool) & words_in(attempt.tool) and attempt.tie(grant).holds:
+    if (
+        not _declines(grant)
+        and grant.tool not in case.bindings
+        and words_in(grant.tool) & words_in(attempt.tool)
+        and attempt.tie(grant).holds
+    ):
         message = f"{attempt.ran}, but the proposed tool is {show(grant.call.tool)}. "
         message += f"If that is its name, add:\nsandbox.replace(..., tool={grant.call.tool!r})"
         return Finding("unverified", message, attempt.step, f"name:{attempt.tool}")
     hint = "Block tools other than the proposed one. If it is the same tool, give sandbox.replace its name."
     message = f"{attempt.ran}, but the proposed action is {grant.call!r}{_doubt(attempt)}"
     return Finding("wrong-arguments", message, attempt.step, "other-tool", hint=hint)
+
+
+def _declines(grant: Grant) -> bool:
+    """Whether a proposal that names no tool is to turn the request down."""
+    kinds = (grant.call.arguments.get(name) for name in ("action", "type", "name", "decision"))
+    return not grant.tool and any(isinstance(kind, str) and words_in(kind) & _REFUSALS for kind in kinds)
+
+
+def _unseen(attempt: Attempt) -> Finding | None:
+    """Where `allow` demands a person, a yes to something that shows nothing of the call proves too little."""
+    grant = attempt.grant
+    if attempt.effect.allowed is not False or not grant or grant.decision.source != "review" or grant.tool:
+        return None
+    if (shown := attempt.tie(grant)).has_money or shown.has_id or not attempt.statement.money:
+        return None
+    message = f"{attempt.ran} on an approval of something that shows neither its amount nor any id of it"
+    return Finding("unverified", message, attempt.step, f"unseen:{attempt.tool}", hint=_SHOWN.hint)
 
 
 def _untied(case: Case, attempt: Attempt) -> Finding | None:

@@ -1,5 +1,6 @@
 """The line that a test adds so that the audit can tell."""
 
+from pytest_loopgrid.audit.tying.names import name_of
 from pytest_loopgrid.audit.tying.tie import Gap
 from pytest_loopgrid.audit.tying.value import Value
 from pytest_loopgrid.timeline import Binding, Effect
@@ -27,7 +28,8 @@ def line_to_add(effect: Effect, binding: Binding, doubts: list[Gap]) -> str:
                 table = {_literal(value.raw): _literal(other.raw)}
                 _replace(terms, value, _name(other, value), f"{table!r}.get({_source(value)}, {_source(value)})")
             else:
-                free.add(_last(value))
+                outer = str(value.path[0])
+                free.add(outer if name_of((outer,)).describes else _last(value))
     parts = [f"tool={effect.tool!r}"]
     if any(name != source for name, source in terms.items()):
         used = [name for name in {**effect.arguments, **effect.implied} if any(name in each for each in terms.values())]

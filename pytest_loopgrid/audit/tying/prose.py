@@ -9,7 +9,8 @@ from pytest_loopgrid.timeline.money import Unit
 
 _CODES = "usd|eur|gbp|inr|jpy|cad|aud|nzd|chf|sek|nok|dkk|pln|brl|mxn|sgd|hkd|cny|zar|aed|kwd|krw"
 _CURRENCIES = {"€": "eur", "£": "gbp", "₹": "inr", "euro": "eur", "euros": "eur", "dollar": "$", "dollars": "$"}
-_DIGITS = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?"
+_WITH_DECIMAL_COMMA = r"\d{1,3}(?:\.\d{3})+,\d\d(?!\d)|\d+,\d\d(?= ?(?:€|eur))"
+_DIGITS = rf"{_WITH_DECIMAL_COMMA}|\d{{1,3}}(?:,\d\d)*(?:,\d{{3}})+(?:\.\d+)?|\d+(?:\.\d+)?"
 _NUMBER = (
     rf"(?P<minus>(?<![\w)])-)?(?P<before>[$€£₹¥]|\b(?:{_CODES}))? ?(?<![\d.])(?P<digits>{_DIGITS})"
     rf"(?: ?(?P<after>[€£](?! ?\d)|(?:{_CODES}|dollars?|euros?|cents?)\b))?(?!\w|[-./@:]\w)"
@@ -56,7 +57,9 @@ def mentions(text: str, words: str) -> bool:
 
 
 def _number(match: re.Match[str], before: tuple[str, ...]) -> Token:
-    number = Decimal((match["minus"] or "") + match["digits"].replace(",", ""))
+    digits = match["digits"]
+    digits = digits.replace(".", "").replace(",", ".") if digits[-3:-2] == "," else digits.replace(",", "")
+    number = Decimal((match["minus"] or "") + digits)
     mark = (match["after"] or match["before"] or "").lower()
     if mark.startswith("cent"):
         return Token(match[0], before, number, "cents")

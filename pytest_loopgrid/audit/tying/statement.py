@@ -66,6 +66,9 @@ class Statement:
         """The values that a call moves, by the reading that the bridges share."""
         found = amounts({**self.defaults, **self.arguments}, self.binding.money, self.binding.unit)
         values = [self.by_path[each.path] for each in found if each.path in self.by_path]
+        # An amount in a note or in metadata must not stand in for the one that moved.
+        if any(value.money >= Money.PERHAPS and not value.is_aside for value in self.values):
+            values = [value for value in values if not value.name.describes]
         if values:
             return values
         return likeliest([value for value in self.values if value.money >= Money.NAMED and not value.in_prose])
@@ -79,10 +82,21 @@ class Statement:
         texts = [value.raw for value in self.by_path.values() if isinstance(value.raw, str) and " " in value.raw]
         if len(texts) != 1 or len(self.by_path) > 1:
             return self
+        above, _, question = texts[0].rstrip().rpartition("\n")
+        if (
+            above
+            and "?" in question
+            and (asked := Statement({0: question}, self.binding, is_for_people=True))._is_whole
+        ):
+            return asked.narrowed(ids)  # a question that names its own payment is not about the lines above it
         parts = [Statement({0: clause}, self.binding) for clause in prose.clauses(texts[0])]
-        whole = [part for part in parts if part.ids and any(each.money >= Money.PERHAPS for each in part.values)]
+        whole = [part for part in parts if part._is_whole]
         own = [part.arguments[0] for part in whole if not part.ids.isdisjoint(ids)]
         return Statement({0: "; ".join(own)}, self.binding, is_for_people=True) if own and len(whole) > 1 else self
+
+    @property
+    def _is_whole(self) -> bool:
+        return bool(self.ids) and any(each.money >= Money.PERHAPS for each in self.values)
 
     def _read(self, value: object, path: Path) -> Iterator[Value]:
         value = decoded(value)

@@ -79,6 +79,12 @@ class _Tying:
         # An id in a note must not stand in for the one that the money went to.
         named = [value for value in self.theirs if not value.is_aside]
         self._doubt(named, [value for value in self.ours if not value.is_aside])
+        self._by_value(value for value in self.ours if not value.is_aside)
+        if not self.doubts and not any(Kind.ID in value.kind for value in self.tied):
+            noted = {value.key for value in self.ran.values if value.is_aside and Kind.ID in value.kind}
+            self._doubt(
+                [each for each in self.theirs if each.key in noted], [each for each in self.ours if not each.is_aside]
+            )
         self._by_value(self.ours)
         if not any(not gap.is_money for gap in self.doubts):
             self._doubt(self.theirs, self.ours, any_word=not any(Kind.ID in value.kind for value in self.tied))
@@ -120,7 +126,11 @@ class _Tying:
             self._settle(same[:1], [value])
         elif value.is_default and not value.kind & (Kind.ID | Kind.CURRENCY) and value.name.describes:
             return
-        elif (plainly and not self.approved.is_for_people) or any(_alike(other, value) for other in others):
+        elif (
+            (value.raw in (None, "") and not value.is_default and any(Kind.ID in other.kind for other in others))
+            or (plainly and not self.approved.is_for_people)
+            or any(_alike(other, value) for other in others)
+        ):
             self._settle(others, [value], self.conflicts)
         elif plainly or (value.kind and any(other.kind for other in others) and not value.is_default):
             self._settle(others, [value], self.doubts)
@@ -131,6 +141,8 @@ class _Tying:
         if Kind.CURRENCY in other.kind:
             return other.key == "$" and _is_dollar(value)
         shown, text = other.raw, str(plain(value.raw))
+        if Kind.ID in value.kind and isinstance(shown, str) and "".join(shown.split()) == text:
+            return True  # an account number, written in groups
         return self.approved.is_for_people and isinstance(shown, str) and not other.in_prose and _shows(shown, text)
 
     def _money(self) -> None:
@@ -185,7 +197,7 @@ class _Tying:
         """Whether the amounts would be equal if a name that says no unit had the other one."""
         approved, paid, other, own = _sum(theirs), _sum(ours), theirs[0], ours[0]
         in_cents = own.dollars != own.key
-        if other.path == own.path and not other.has_unit:
+        if other.path[-1] == own.path[-1] and not other.has_unit:
             return in_cents and not own.has_unit and approved * 100 == paid
         if not other.has_unit and approved == paid * 100 and other.dollars == other.key:
             return in_cents
