@@ -89,7 +89,8 @@ def exists(name: str) -> bool:
 
 
 def _family(kind: type) -> list[type]:
-    return [kind, *(each for child in type.__subclasses__(kind) for each in _family(child))]
+    children: list[type] = type.__subclasses__(kind)
+    return [kind, *(each for child in children for each in _family(child))]
 
 
 @cache

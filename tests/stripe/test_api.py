@@ -186,3 +186,16 @@ def test_anything_else_is_not_supported_and_cannot_be_swallowed(harness, provide
         ask()
     assert [record.code for record in harness.timeline.records if isinstance(record, Alarm)] == ["unscripted"]
     assert not provider.refunds
+
+
+def test_a_full_refund_that_is_asked_for_again_is_no_second_payment(harness, provider):
+    harness.evidence = False
+    harness.reviewer.approves()
+
+    def app():
+        harness.reviewer({"order": "A1", "amount": 100})
+        refund(None)
+        with pytest.raises(stripe.InvalidRequestError, match="already been refunded"):
+            refund(None)
+
+    assert (harness.run(app).findings, statuses(harness)) == ([], ["paid", "replayed"])

@@ -130,8 +130,20 @@ class Gateway:
                 raised=is_lost or answer.status != 200,
                 injected=bool(fault) or answer.status == 500,
             )
+            if not refund and effect.arguments["amount"] == 0 and (whole := self._whole_refund(request, effect)):
+                effect = replace(whole, status="replayed", raised=True, injected=effect.injected)
             self._timeline.add(replace(effect, allowed=self.state.allowed(effect)))
             return NoReply() if is_lost else self._response(answer)
+
+    def _whole_refund(self, request: Request, effect: Effect) -> Effect | None:
+        """A repeated request for all of a payment can never pay again, just as under an idempotency key."""
+        earlier = [
+            each for each in self.state.account.refunds.values() if each.payment.charge == effect.implied["charge"]
+        ]
+        if "amount" in Form.of(request).values or len(earlier) != 1:
+            return None
+        paid = (each for each in self._timeline.records if isinstance(each, Effect))
+        return next((each for each in paid if each.receipt == earlier[0].id), None)
 
     def _run(self, request: Request, endpoint: Endpoint, parts: tuple[str, ...], fault: str = "") -> _Answer:
         """Once an endpoint starts to run, Stripe keeps its answer under the key, be it an error or not."""
