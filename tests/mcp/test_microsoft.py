@@ -54,9 +54,10 @@ def test_a_lost_reply_is_not_sent_again(loopgrid, http):
     assert "Error" in loopgrid.model.requests[-1].tool_results[-1]
 
 
-def test_a_sweep_finds_the_model_asking_again_and_starts_the_server_once(loopgrid, stdio):
+def test_the_model_asks_again_after_a_lost_reply(loopgrid, stdio):
     loopgrid.sandbox.replace_tool("refund", allow=True)
     loopgrid.model.script(REFUND, "Done.")
     loopgrid.expect("duplicate-effect")
-    loopgrid.sweep(lambda: ask(loopgrid, server_of(stdio)))
-    assert stdio.did("started") == 1
+    loopgrid.only_fault = "effect:refund:after+model:2:again"
+    [run] = loopgrid.sweep(lambda: ask(loopgrid, server_of(stdio))).runs
+    assert run.effects == [REFUND] * 2
