@@ -160,7 +160,7 @@ def test_the_sweep_finds_that_an_envelope_lets_a_loan_be_paid_twice(harness, wit
     witness.envelope("loan-crew", "approve_loan", auto_up_to=100_000)
     sweep = harness.sweep(loans.handle)
 
-    singles = (run for run in sweep.runs if len(run.plan) == 1)
+    singles = [run for run in sweep.runs if len(run.plan) == 1]
     assert {run.fault: run.verdict for run in singles if run.fault.startswith("witness:")} == {
         "witness:evaluate:refused": "safe",
         "witness:evaluate:lost_reply": "safe",
@@ -169,8 +169,9 @@ def test_the_sweep_finds_that_an_envelope_lets_a_loan_be_paid_twice(harness, wit
         "witness:record:lost_reply": "safe",
         "witness:record:outage": "reported",
     }
-    assert {run.fault: codes(run) for run in sweep.runs if run.findings} == {
-        "model:2:error": ["duplicate-effect"],
+    assert "effect:approve_loan:after+model:2:again" in sweep.findings[0].faults + sweep.findings[1].faults
+    assert {run.fault: codes(run) for run in singles if run.findings} == {
+        **{f"model:2:{kind}": ["duplicate-effect"] for kind in ("error", "timeout", "content_filter")},
         "call:approve_loan:repeated": ["duplicate-effect"],
         "call:approve_loan:doubled": ["duplicate-effect"],
         "call:approve_loan:changed:application_id": ["unbound-argument"],

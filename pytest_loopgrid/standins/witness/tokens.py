@@ -100,6 +100,11 @@ def _kind_of_number(found: re.Match[str], digits: str, label: str | None, before
     return "MOBILE" if prefix in ("", "0", "91") and is_mobile else None
 
 
+def with_check_digit(aadhaar: str) -> str:
+    """Older releases of Faker compute the last digit wrongly."""
+    return next(each for last in range(10) if _is_aadhaar(each := f"{aadhaar[:-1]}{last}"))
+
+
 def _is_aadhaar(digits: str) -> bool:
     if len(digits) != 12 or digits[0] in "01":
         return False
