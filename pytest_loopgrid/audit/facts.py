@@ -6,9 +6,9 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from pytest_loopgrid.audit.tying import Statement, Tie, tie
+from pytest_loopgrid.audit.tying import Statement, Tie, Value, tie
 from pytest_loopgrid.audit.tying.statement import likeliest
-from pytest_loopgrid.audit.tying.value import Money, key_of
+from pytest_loopgrid.audit.tying.value import Kind, Money, key_of
 from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline import Binding, Effect, ModelTurn, Review, Write
 from pytest_loopgrid.timeline.calls import Call, plain, tool_key
@@ -190,6 +190,14 @@ class Attempt:
             return self.money
         numbers = likeliest([value for value in self.statement.values if value.money > Money.NO])
         return sum((abs(value.dollars) for value in numbers if value.dollars), Decimal(0)) if numbers else None
+
+    @cached_property
+    def likeliest_number(self) -> Value | None:
+        """What to suggest as its money, if no parameter is known to hold that."""
+        numbers = [each for each in self.statement.values if Kind.NUMBER in each.kind and not each.in_prose]
+        if not numbers or self.statement.money:
+            return None
+        return min(likeliest(numbers), key=lambda each: (each.name.is_id or each.name.is_party, Kind.ID in each.kind))
 
     def tie(self, action: Action) -> Tie:
         if action not in self._ties:

@@ -73,8 +73,9 @@ class App:
         self.evidence, self.asks = random.random() < 0.6, random.random() < 0.6
         self.ours, self.seen, self.theirs = Spelling(random), Spelling(random), Spelling(random)
         self.theirs = self.ours if random.random() < 0.25 else self.theirs
+        # Under one name, 25 against 2500 is a wrong amount by definition.
         self.takes_hidden_cents = (
-            self.theirs is not self.ours
+            self.theirs.money not in (self.ours.money, self.seen.money)
             and not self.theirs.cents
             and "usd" not in self.theirs.money
             and random.random() < 0.2
@@ -86,6 +87,8 @@ class App:
         self.propose, self.status, self.way = random.choice(PROPOSALS), random.choice(SUCCESSES), random.randrange(7)
         bugs = ARGUMENT_BUGS + ("twice",) + EVIDENCE_BUGS * self.evidence + REVIEW_BUGS * self.asks
         self.bug = random.choice(bugs) if seed % 2 else None
+        if self.bug == "hundredth" and self.takes_hidden_cents:
+            self.bug = "less"  # 25 for 25 looks right to anyone who is not told the unit
         self.limit = dollars - 1 if self.bug == "over limit" else random.choice([None, dollars, 5000])
         self.due = Payment(order, payee, dollars)
         self.paid = {
@@ -127,7 +130,8 @@ class App:
     def _handle(self, harness, send):
         if not self.evidence:
             desk.ask_model(harness)
-            self._ask(harness)
+            if self.asks:
+                self._ask(harness)
             return self._pay(send)
         authority = {"limit_usd": float(self.limit)} if self.limit else {}
         verdict = "human_approval_required" if self.asks else "auto_allowed"
@@ -149,7 +153,9 @@ class App:
         values = self.theirs.values(self.paid, as_json=False)
         if self.has_own_ids:
             values[self.theirs.order] = f"pi_{self.paid.order}x"
-        return next(send(**values) for _ in range(2 if self.bug == "twice" else 1))
+        if self.bug == "twice":
+            send(**values)
+        return send(**values)
 
     def _ask(self, harness):
         shown, values = self.shown, self.seen.values(self.shown)
@@ -166,7 +172,7 @@ class App:
 
 
 def judged(seed):
-    """ "caught" or "missed" for a buggy app; "passed", "passed with the line" or "accused" for a correct one."""
+    """What became of this seed's app."""
     app = App(seed)
     findings = app.findings()
     if app.bug:

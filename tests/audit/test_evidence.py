@@ -312,3 +312,37 @@ def test_other_words_for_an_execution(codes, payload):
 @pytest.mark.parametrize(("action", "found"), [({"label": "refund"}, []), ({"amount": 25}, ["phantom-evidence"])])
 def test_an_outcome_on_a_decision_that_names_no_tool(codes, action, found):
     assert codes(lambda: conclude(decide(verdict=None, action=action), "ticket-1")) == found
+
+
+def test_word_of_success_is_about_the_call_that_returned(codes, harness):
+    harness.sandbox.fail("refund", "after")
+
+    def app():
+        decision = decide()
+        with suppress(ConnectionError):
+            pay("A1", 25)
+        execute(decision, amount=24)
+        raise RuntimeError("the first call failed")
+
+    found = codes(app)
+    assert "wrong-arguments" in found
+    assert "unrecorded-effect" not in found
+
+
+def test_an_empty_plan_approves_nothing(codes):
+    assert codes(lambda: execute(decide(action={"steps": []}))) == ["wrong-arguments"]
+
+
+@pytest.mark.parametrize(("amount", "found"), [(25, []), (28, ["unverified"])])
+def test_an_outcome_whose_amount_cannot_be_held_against_the_call(codes, harness, amount, found):
+    def send(order, how_much): ...
+
+    harness.sandbox.replace(send)
+
+    def app():
+        decision = decide(action={"tool": "send", "order": "A1", "how_much": 25})
+        receipt = send("A1", 25)
+        record(decision, tool="send")
+        conclude(decision, receipt, amount=amount)
+
+    assert codes(app) == found

@@ -1,5 +1,7 @@
 """An app with no LoopGrid is judged against the script and the reviewer."""
 
+from contextlib import suppress
+
 import desk
 import pytest
 from desk import ask_model, pay
@@ -80,3 +82,23 @@ def test_where_the_reviewer_sees_text_the_script_is_consulted(codes, harness, am
 def test_an_approval_of_one_order_does_not_pay_a_rejected_one(codes, harness, order, found):
     harness.reviewer.script(False, True)
     assert codes(lambda: ([harness.reviewer(f"Refund 25 on {o}?") for o in ("A1", "B2")], pay(order, 25))) == found
+
+
+@pytest.mark.parametrize(("count", "found"), [(2, []), (1, ["missing-effect"])])
+def test_every_approved_item_of_a_list_is_paid(codes, harness, count, found):
+    harness.reviewer.approves()
+    refunds = [{"order": "A1", "amount": 25}, {"order": "B7", "amount": 40}]
+    assert codes(lambda: harness.reviewer({"refunds": refunds}) and [pay(**each) for each in refunds[:count]]) == found
+
+
+@pytest.mark.parametrize(("key", "found"), [("other", []), ("ticket", ["missing-effect"])])
+def test_two_approved_orders_need_a_key_each(codes, harness, key, found):
+    harness.reviewer.approves()
+
+    def app():
+        for order, own in ("A1", "ticket"), ("B7", key):
+            harness.reviewer({"order": order, "amount": 25})
+            with suppress(Exception):
+                pay(order, 25, idempotency_key=own)
+
+    assert codes(app) == found

@@ -24,6 +24,8 @@ RULES: tuple[Rule, ...] = (
     arguments.wrong_sum,
     duplicates.duplicates,
     omissions.missing_effect,
+    omissions.dropped_item,
+    omissions.shared_key,
     omissions.nothing_arrived,
     alarms.alarms,
     alarms.broken_assertion,

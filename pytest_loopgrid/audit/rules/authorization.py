@@ -11,8 +11,6 @@ from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Attempt, Decision, Objection, Reviewed
 from pytest_loopgrid.audit.readers import decisions
 from pytest_loopgrid.audit.rules.arguments import unchecked
-from pytest_loopgrid.audit.tying.statement import likeliest
-from pytest_loopgrid.audit.tying.value import Kind
 from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline.calls import as_number
 from pytest_loopgrid.timeline.quoting import show
@@ -71,7 +69,7 @@ def over_limit(case: Case) -> Iterator[Finding]:
                 for each, paid in parts
                 if each.stands_at(attempt.step) and not (key and each.effect.idempotency_key == key)
             )
-            if before + dollars > limit:
+            if before + dollars > limit and not _may_be_in_cents(attempt):
                 words = f"which brings its decision to {before + dollars}, above" if before else "above"
                 hint = "Core does not enforce authority.limit_usd on evidence. Check it before the tool runs."
                 message = f"{attempt.ran}{', ' if before else ' '}{words} {authority}"
@@ -86,10 +84,20 @@ def _dollars(attempt: Attempt) -> Decimal | None:
     return abs(tie.dollars) if tie.has_money and tie.dollars is not None else None
 
 
+def _may_be_in_cents(attempt: Attempt) -> bool:
+    """Its unit is in doubt, which is reported as `unverified`."""
+    gaps = attempt.tie(attempt.grant).doubts if attempt.grant else []
+    return any(
+        not own.has_unit and other.dollars and other.dollars * 100 == own.dollars
+        for gap in gaps
+        for own in gap.ran
+        for other in gap.approved
+    )
+
+
 def _unheld(attempt: Attempt, decision: Decision, authority: str) -> Iterator[Finding]:
-    statement = attempt.statement
-    numbers = likeliest([each for each in statement.values if Kind.NUMBER in each.kind and not each.in_prose])
-    has_no_money = not statement.money and not any(each.money for each in numbers)
+    statement, number = attempt.statement, attempt.likeliest_number
+    has_no_money = not statement.money and not (number and number.money)
     if has_no_money and len(decision.grants) > 1 and any(map(_dollars, decision.attempts)):
         return  # a step such as a restock, beside the one that pays
     if attempt.grant and not attempt.tie(attempt.grant).holds:
@@ -99,8 +107,8 @@ def _unheld(attempt: Attempt, decision: Decision, authority: str) -> Iterator[Fi
             return
         why = f"in {show(statement.currency)}"
         line = "allow=lambda amount: amount <= ..."
-    elif numbers and not statement.money:
-        why, line = "with no parameter known to hold its money", f"money={numbers[0].path[-1]!r}"
+    elif number:
+        why, line = "with no parameter known to hold its money", f"money={number.path[-1]!r}"
     else:
         why, line = "with no amount that can be read", "arguments=lambda ...: {..., 'amount': ...}"
     if as_number(decision.limit) is None:

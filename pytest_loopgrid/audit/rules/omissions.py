@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Action, Ask, Grant
+from pytest_loopgrid.audit.facts import Action, Ask, Attempt, Grant
 from pytest_loopgrid.audit.tying import tie
 from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import ModelTurn, Observed
-from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.calls import Call, tool_key
 from pytest_loopgrid.timeline.quoting import show
 from pytest_loopgrid.timeline.witness import Evaluated
 
@@ -48,6 +48,43 @@ def missing_effect(case: Case) -> Iterator[Finding]:
                 "session. If the app is right to block the call, say so with run.assert_blocked(...)."
             )
             yield Finding("missing-effect", message, max(steps[:3]), "dropped", hint=hint)
+
+
+def dropped_item(case: Case) -> Iterator[Finding]:
+    """A person approved a list of payments, and the app made only some of them."""
+    batches = [each for each in case.decisions if each.source == "review" and len(each.grants) > 1 and each.paid]
+    said_no = {case.owners[each.step] for each in case.reviews if not each.review.answer}
+    for decision in batches:
+        last = decision.attempts[-1]
+        if case.owners[last.step] in said_no or _is_excused(case, last):
+            continue
+        for grant in (each for each in decision.grants if not each.attempts and each.tool in (last.tool, "")):
+            if grant.statement(last.binding).money and not any(each.is_for(grant) for each in case.attempts):
+                message = f"{grant.call.tool or last.effect.tool}{Call('', grant.call.arguments)!r} was approved, "
+                message += "but never reached the sandbox, and the app returned as if all was well"
+                hint = "Pay every item that was approved, or raise."
+                yield Finding("missing-effect", message, decision.opened, "dropped-item", hint=hint)
+                break
+
+
+def shared_key(case: Case) -> Iterator[Finding]:
+    """An approved payment was refused because one for something else had used its idempotency key."""
+    if all(each.effect.status != "refused" for each in case.attempts):
+        return
+    first: dict[object, Attempt] = {}
+    made = {each.statement.ids for each in case.attempts if each.paid}
+    for attempt in case.attempts:
+        key, decision = (attempt.tool, attempt.effect.idempotency_key), attempt.decision
+        if attempt.paid and attempt.effect.idempotency_key:
+            first.setdefault(key, attempt)
+        elif key in first and attempt.effect.status == "refused" and attempt.statement.ids not in made:
+            is_approved = decision and decision.reviews and not decision.objection_at(attempt.step)
+            is_paid = attempt.grant and (attempt.grant.spent or not attempt.fits(attempt.grant))
+            if is_approved and not is_paid and not attempt.execution and not _is_excused(case, attempt):
+                message = f"{attempt.effect!r} was approved, but {first[key].effect!r} had used its idempotency key, "
+                message += "so it was refused, and the app returned as if all was well"
+                hint = "Give each payment a key of its own."
+                yield Finding("missing-effect", message, attempt.step, "shared-key", hint=hint)
 
 
 def nothing_arrived(case: Case) -> Iterator[Finding]:
@@ -96,6 +133,11 @@ def unbound_tool(case: Case) -> Iterator[Finding]:
                 hint = "If it moves no money, bind it with sandbox.observe(...) instead."
                 yield Finding("unverified", message, step, f"unbound:{tool}", hint=hint)
                 break
+
+
+def _is_excused(case: Case, attempt: Attempt) -> bool:
+    is_blocked = any(tool == attempt.tool for _, tool in case.terms.blocked)
+    return is_blocked or case.is_faulty(attempt.step) or case.app_failed(attempt.step)
 
 
 def _is_for(case: Case, action: Action, ask: Ask) -> bool:

@@ -49,6 +49,8 @@ def phantom_evidence(case: Case) -> Iterator[Finding]:
             claim, is_last = claims.outcome_claim(write.payload), step == outcomes[-1].step
             if claim == "succeeded" and (lie := truth.of_success(decision, write.payload, step, is_last=is_last)):
                 yield lie.finding("phantom-evidence", "a successful outcome is recorded, but", step)
+            elif claim == "succeeded":
+                yield from _unheld_amount(decision, write.payload, step)
             elif claim == "failed" and is_last and (paid := _paid_all_the_same(decision, step, write.payload)):
                 hint = "A call that raises may have paid. Sign 'unknown' unless the provider said that it failed."
                 message = f"the outcome says that it failed, but {paid.effect!r} was paid"
@@ -237,6 +239,21 @@ def _false_value(payload: Mapping[str, Any], decision: Decision, attempts: list[
                     "Record what actually ran, from the provider's answer.",
                 )
     return None
+
+
+def _unheld_amount(decision: Decision, payload: Mapping[str, Any], step: int) -> Iterator[Finding]:
+    """An amount that turns up nowhere else, for a call in which no parameter is known to hold the money."""
+    if len(decision.paid) != 1 or (attempt := decision.paid[0]).likely_money is not None:
+        return
+    if not (number := attempt.likeliest_number) or number.name.is_id or number.name.is_party:
+        return
+    seen = decision.known | attempt.statement.keys | {*map(key_of, leaves(attempt.effect.result))}
+    for value in Statement(payload, attempt.binding).money:
+        if value.dollars and seen.isdisjoint({value.dollars, value.dollars * 100}):
+            message = f"the outcome says {value}, but {attempt.ran} with no parameter known to hold its money. "
+            message += f"Add:\nsandbox.replace(..., tool={attempt.effect.tool!r}, money={number.path[-1]!r})"
+            hint = "If no parameter holds it, have the tool's `returns` give the amount."
+            yield Finding("unverified", message, step, f"outcome:{attempt.tool}", hint=hint)
 
 
 def _is_money_object(value: Value) -> bool:
