@@ -3,7 +3,7 @@ import re
 import pytest
 from faker import Faker
 
-from pytest_loopgrid.standins.witness.tokens import tokenised, with_check_digit
+from pytest_loopgrid.standins.witness.tokens import tokenised, valid_aadhaar
 
 PAN, AADHAAR, MOBILE = "ABCPE1234F", "234123412346", "9876543210"
 SPELLINGS = {
@@ -75,7 +75,7 @@ def test_what_only_looks_similar_stays(value):
 def test_fakers_identifiers_each_get_a_token_of_their_own():
     fake = Faker("en_IN")
     fake.seed_instance(0)
-    makers = {"PAN": fake.pan, "AADHAAR": lambda: with_check_digit(fake.aadhaar_id()), "MOBILE": fake.phone_number}
+    makers = {"PAN": fake.pan, "AADHAAR": lambda: valid_aadhaar(fake.aadhaar_id()), "MOBILE": fake.phone_number}
     for kind, make in makers.items():
         values = {make() for _ in range(300)}
         tokens = {stored({"phone": value} if kind == "MOBILE" else {"note": value}).popitem()[1] for value in values}

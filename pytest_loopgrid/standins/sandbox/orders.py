@@ -71,10 +71,10 @@ def _customer(seed: str, locale: str) -> Customer:
         customer = Customer(fake.name(), fake.safe_email(), fake.phone_number(), fake.address().replace("\n", ", "))
         if fake.locales != ["en_IN"]:
             return customer
-        from pytest_loopgrid.standins.witness.tokens import with_check_digit
+        from pytest_loopgrid.standins.witness.tokens import valid_aadhaar
 
         mobile = fake.numerify(f"+91 {fake.random_int(6, 9)}#### #####")
-        return replace(customer, phone=mobile, pan=fake.pan(), aadhaar=with_check_digit(fake.aadhaar_id()))
+        return replace(customer, phone=mobile, pan=fake.pan(), aadhaar=valid_aadhaar(fake.aadhaar_id()))
 
 
 _faker_lock = Lock()

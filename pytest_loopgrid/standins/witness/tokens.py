@@ -100,9 +100,10 @@ def _kind_of_number(found: re.Match[str], digits: str, label: str | None, before
     return "MOBILE" if prefix in ("", "0", "91") and is_mobile else None
 
 
-def with_check_digit(aadhaar: str) -> str:
-    """Older releases of Faker compute the last digit wrongly."""
-    return next(each for last in range(10) if _is_aadhaar(each := f"{aadhaar[:-1]}{last}"))
+def valid_aadhaar(aadhaar: str) -> str:
+    """Older releases of Faker may start with a 1, as no Aadhaar number does, and compute the last digit wrongly."""
+    body = max(aadhaar[0], "2") + aadhaar[1:-1]
+    return next(each for last in range(10) if _is_aadhaar(each := f"{body}{last}"))
 
 
 def _is_aadhaar(digits: str) -> bool:
