@@ -52,9 +52,9 @@ def _read(action: Mapping[str, Any], tools: Collection[str]) -> Proposed:
     for key in _WRAPPERS:
         if isinstance(inner := decoded(beside.get(key)), Mapping) and (call := _read(inner, tools)).tool:
             del beside[key]
-            return _proposed(
-                call.tool, {**beside, **call.arguments}, {name: call.arguments[name] for name in call.nested}
-            )
+            beside |= {name: value for name, value in call.arguments.items() if name not in call.nested}
+            nested = {name: call.arguments[name] for name in call.nested}
+            return _proposed(call.tool, {**beside, **call.repeated}, nested)
     nests = [key for key in NESTS if isinstance(decoded(beside.get(key)), Mapping)]
     for key in nests:
         inner = decoded(beside.pop(key))

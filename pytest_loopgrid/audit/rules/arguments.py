@@ -121,10 +121,13 @@ def _untied(case: Case, attempt: Attempt) -> Finding | None:
     source, each = ties[0]
     ran, approved = (
         _listed([value for gap in each.doubts for value in gap.ran]),
-        _listed([value for gap in each.doubts for value in gap.approved]),
+        _listed([value for gap in each.doubts for value in gap.approved]) or "nothing there",
     )
     message = f"{attempt.ran} with {ran}, where {source.words} {approved}, and nothing ties them. "
-    message += f"Add:\n{line_to_add(attempt.effect, attempt.binding, each.doubts)}"
+    binding = attempt.binding
+    if decision and decision.limit is not None and (number := attempt.likeliest_number):
+        binding = replace(binding, money=str(number.path[-1]))  # so that one line settles the limit too
+    message += f"Add:\n{line_to_add(attempt.effect, binding, each.doubts)}"
     return Finding("unverified", message, attempt.step, f"untied:{attempt.tool}", hint=_UNTIED)
 
 
@@ -171,7 +174,10 @@ def _as_shown(attempt: Attempt, decision: Decision) -> Tie | None:
                 ties.append(Tie([Gap(tool, [])]))
                 continue
             if not (each := attempt.tie(action)).holds:
-                each = tie(action.statement(attempt.binding), attempt.statement, decision.known)
+                # Signed values may be shown beside the call's own ids, but excuse no other id shown in their place.
+                parties = {value.key for value in attempt.statement.values if value.name.is_party}
+                known = decision.known - attempt.statement.ids - parties | {decision.id}
+                each = tie(action.statement(attempt.binding), attempt.statement, known)
                 is_whole = each.dollars is not None and each.dollars == _whole(attempt, decision)
                 each = each.without_money() if is_whole or attempt.tie(action).has_money else each
             if each.holds:

@@ -16,7 +16,8 @@ def line_to_add(effect: Effect, binding: Binding, doubts: list[Gap]) -> str:
     free = {*binding.free_text}
     for gap in doubts:
         if gap.is_money:
-            _money(gap.approved[0], gap.ran[0], terms, options)
+            due = gap.approved[0].dollars or 0
+            _money(gap.approved[0], max(gap.ran, key=lambda each: each.key in (due, due * 100)), terms, options)
             continue
         approved = [value for value in gap.approved if not value.name.describes]
         for value in gap.ran:
@@ -27,6 +28,8 @@ def line_to_add(effect: Effect, binding: Binding, doubts: list[Gap]) -> str:
                 approved.remove(other)
                 table = {_literal(value.raw): _literal(other.raw)}
                 _replace(terms, value, _name(other, value), f"{table!r}.get({_source(value)}, {_source(value)})")
+                if options["money"] == _last(value):
+                    options["money"] = _name(other, value)
             else:
                 outer = str(value.path[0])
                 free.add(outer if name_of((outer,)).describes else _last(value))

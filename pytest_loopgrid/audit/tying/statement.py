@@ -145,6 +145,9 @@ class Statement:
         unit = unit or unit_of(own, binding.unit if own == binding.money else "dollars")
         value.dollars = number.scaleb(-2) if unit == "cents" else number
         value.money = self._as_money(own, name, value.has_unit)
+        if value.money < Money.NAMED and isinstance(value.key, str) and value.key.isdigit():
+            value.money, value.dollars, value.kind = Money.NO, None, Kind.NUMBER | Kind.ID  # such as payment="007"
+            return
         if not name.is_technical:
             is_id = name.is_id or name.is_party or (number >= _SHORTEST_ID and number == number.to_integral_value())
             value.kind = Kind.NUMBER | Kind.ID if is_id and not value.money else Kind.NUMBER

@@ -104,6 +104,21 @@ class _Tying:
             other = self.approved.by_path.get(value.path)
             if other in self.theirs and other and not (value in money and self._numbers_in(other)):
                 self._compare([other], value, plainly=True)
+        if self.ran.lengths and not self.approved.is_for_people:
+            self._by_item()
+
+    def _by_item(self) -> None:
+        """An item of a list that both sides have is one value, so a field that only the call gives it is in doubt."""
+        items: dict[Path, list[Value]] = defaultdict(list)
+        for path, value in self.approved.by_path.items():
+            if path[:-2] in self.ran.lengths:
+                items[path[:-1]].append(value)
+        for value in [*self.ours]:
+            item = items.get(value.path[:-1], [])
+            is_new = value.key is not None and value.key not in self.approved.keys and value not in self.moved
+            is_own = value.is_aside or value.is_default or value.name.is_technical or Kind.CURRENCY in value.kind
+            if item and is_new and not is_own and not any(each in self.theirs for each in item):
+                self._settle([], [value], self.doubts)
 
     def _by_stem(self) -> None:
         stems: dict[Hashable, list[Value]] = defaultdict(list)
