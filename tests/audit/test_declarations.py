@@ -192,3 +192,23 @@ def test_a_run_before_a_sweep_changes_nothing():
         for play in harness.run, harness.sweep:
             harness.model.script(REFUND, "Done.")
             play(lambda: Agent(client=harness.model.chat_client(), tools=[once()]).run("Refund"))
+
+
+@pytest.mark.parametrize(
+    ("currency", "approved", "right", "wrong"),
+    [("JPY", 2500, 2500, 250_000), ("KWD", 25, 25_000, 2500), ("EUR", 25, 2500, 250_000)],
+)
+@pytest.mark.parametrize("names_currency", [True, False])
+def test_minor_units_are_those_of_the_currency(currency, approved, right, wrong, names_currency):
+    def send(order, amount_minor, **more): ...
+
+    def play(minor):
+        more = {"currency": currency} if names_currency else {}
+        with Harness() as harness:
+            harness.sandbox.replace(send, tool="refund", money="amount_minor", unit="cents")
+            proposal = refund_of(amount=approved, currency=currency)
+            harness.run(lambda: finish(decide(proposal), send("A1", minor, **more)))
+
+    play(right)
+    with pytest.raises(AuditError, match="wrong-arguments"):
+        play(wrong)

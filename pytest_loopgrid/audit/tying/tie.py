@@ -11,6 +11,7 @@ from pytest_loopgrid.audit.tying import prose
 from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.audit.tying.statement import Statement, likeliest
 from pytest_loopgrid.audit.tying.value import Kind, Money, Path, Value
+from pytest_loopgrid.timeline import currencies
 from pytest_loopgrid.timeline.calls import plain, same_value
 
 _MASK = re.compile(r"\*+|[•…]+|\.{3,}|[xX]{3,}")
@@ -68,6 +69,8 @@ class _Tying:
         self.dollars: Decimal | None = None
         self.has_money = False
         self.moved = set(ran.money)
+        # Minor units were read as hundredths, but a yen has no parts and a dinar has a thousand.
+        self.correction = Decimal(100) / currencies.scale(ran.currency or approved.currency or "usd")
 
     def result(self) -> Tie:
         self._by_path()
@@ -184,7 +187,7 @@ class _Tying:
         """Hold the money that moved against the approved amount, or the sum of the approved items."""
         if not theirs:
             return
-        paid, surely = _sum(ours), theirs[0].money
+        paid, surely = self._sum(ours), theirs[0].money
         items: dict[Hashable, list[Value]] = defaultdict(list)
         for value in theirs:
             is_item = surely >= Money.PERHAPS and not value.in_prose
@@ -192,11 +195,12 @@ class _Tying:
         options = [*items.values(), *([theirs] if surely >= Money.MARKED and len(items) > 1 else [])]
         if surely <= Money.BACKGROUND:
             options += [[value] for value in numbers]
-        match = next((each for each in options if _sum(each) == paid and _same_parts(each, ours)), None)
+        match = next((each for each in options if self._sum(each) == paid and _same_parts(each, ours)), None)
         if surely >= Money.NAMED or surely in (Money.MARKED, Money.ASKED):
-            self.dollars = _sum(match or options[0])
+            self.dollars = self._sum(match or options[0]) / self._factor(ours[0])
         rivals = [each for each in (theirs if surely >= Money.PERHAPS else numbers) if each not in (match or ())]
-        rivals = [each for each in rivals if not each.in_prose and each.dollars != paid and Kind.ID not in each.kind]
+        rivals = [each for each in rivals if not each.in_prose and Kind.ID not in each.kind]
+        rivals = [each for each in rivals if self._sum([each]) != paid]
         if match and not (rivals and surely and match[0].money):
             self.has_money = True
             self._settle(match, ours)
@@ -208,9 +212,16 @@ class _Tying:
                 rivals + match if match else theirs, ours, self.conflicts if differs else self.doubts, is_money=True
             )
 
+    def _sum(self, values: list[Value]) -> Decimal:
+        """In major units."""
+        return sum((value.dollars * self._factor(value) for value in values if value.dollars), Decimal(0))
+
+    def _factor(self, value: Value) -> Decimal:
+        return Decimal(1) if value.dollars == value.key else self.correction
+
     def _differ_in_unit(self, theirs: list[Value], ours: list[Value]) -> bool:
         """Whether the amounts would be equal if a name that says no unit had the other one."""
-        approved, paid, other, own = _sum(theirs), _sum(ours), theirs[0], ours[0]
+        approved, paid, other, own = self._sum(theirs), self._sum(ours), theirs[0], ours[0]
         in_cents = own.dollars != own.key
         if other.path[-1] == own.path[-1] and not other.has_unit:
             return in_cents and not own.has_unit and approved * 100 == paid
@@ -288,10 +299,6 @@ class _Tying:
 
 def _places(value: Value) -> Path:
     return tuple(key for key in value.path[1:] if isinstance(key, int))
-
-
-def _sum(values: list[Value]) -> Decimal:
-    return sum((value.dollars for value in values if value.dollars), Decimal(0))
 
 
 def _same_parts(theirs: list[Value], ours: list[Value]) -> bool:

@@ -7,8 +7,8 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Literal
 
-from pytest_loopgrid.standins.stripe import currencies
 from pytest_loopgrid.standins.stripe.messages import ApiError, no_such
+from pytest_loopgrid.timeline import currencies
 
 PaymentStatus = Literal["succeeded", "uncaptured", "failed", "disputed"]
 

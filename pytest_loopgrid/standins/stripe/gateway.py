@@ -8,11 +8,11 @@ from threading import RLock
 
 from pytest_loopgrid.runtime.http import NoReply, Request, Response
 from pytest_loopgrid.standins import Context
-from pytest_loopgrid.standins.stripe import currencies, endpoints, objects
+from pytest_loopgrid.standins.stripe import endpoints, objects
 from pytest_loopgrid.standins.stripe.account import Account, StripeEvent
 from pytest_loopgrid.standins.stripe.endpoints import Endpoint
 from pytest_loopgrid.standins.stripe.messages import ApiError, Form, Json, NotSupported, response
-from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus, Raised
+from pytest_loopgrid.timeline import Alarm, Binding, Effect, EffectStatus, Raised, currencies
 from pytest_loopgrid.timeline.calls import as_number, tool_key
 from pytest_loopgrid.timeline.reversals import Reversal
 

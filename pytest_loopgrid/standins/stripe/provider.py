@@ -12,11 +12,11 @@ from pytest_loopgrid.isolation.keys import DUMMY_KEY
 from pytest_loopgrid.runtime.http import NoReply, Request, Response, routed
 from pytest_loopgrid.runtime.refusals import refuse
 from pytest_loopgrid.standins import Branch, Context, StandIn
-from pytest_loopgrid.standins.stripe import currencies, objects, sdk
+from pytest_loopgrid.standins.stripe import objects, sdk
 from pytest_loopgrid.standins.stripe.account import Payment, PaymentStatus
 from pytest_loopgrid.standins.stripe.gateway import STATUSES, WIRE_FAULTS, Gateway
 from pytest_loopgrid.standins.stripe.webhooks import Webhook, signed
-from pytest_loopgrid.timeline import Binding, Effect
+from pytest_loopgrid.timeline import Binding, Effect, currencies
 from pytest_loopgrid.timeline.calls import as_number, show, tool_key
 from pytest_loopgrid.timeline.effects import Ordered
 

@@ -1,4 +1,4 @@
-"""Stripe counts money in whole minor units, and currencies differ in how many make a major one."""
+"""How many minor units make a major one in each currency, as Stripe counts them."""
 
 from decimal import Decimal
 
