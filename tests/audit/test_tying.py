@@ -1,5 +1,6 @@
 """Ways in which a wrong value could pass for the approved one, each beside the right one."""
 
+from datetime import date
 from decimal import Decimal
 
 import desk
@@ -25,6 +26,10 @@ def codes(harness, app):
         ("Refund ₹1,25,000 on A1?", ("A1", 125000, "", "INR"), set()),
         ("Refund ₹1,25,000 on A1?", ("A1", 1, "", "INR"), {"wrong-arguments"}),
         ("Refund 1.250,50 € on A1?", ("A1", Decimal("1250.50"), "", "EUR"), set()),
+        ("Refund CA$25 on A1?", ("A1", 25, "", "CAD"), set()),
+        ("Refund CA$25 on A1?", ("A1", 25, "", "USD"), {"wrong-arguments"}),
+        ("Refund US$25 on A1?", ("A1", 25), set()),
+        ({"order": "A1", "percent": 25}, ("A1", 25), {"unverified"}),
         ("Refund 25,50 € on A1?", ("A1", 2550, "", "EUR"), {"unverified"}),
     ],
 )
@@ -77,3 +82,40 @@ def test_the_suggested_free_text_names_a_parameter(harness):
         ]
     )
     assert "free_text=['metadata']" in run.findings[0].message
+
+
+def pay_out(order, amount, method=None, full_refund=None, execute_on=None, shipping_amount=0): ...
+
+
+@pytest.mark.parametrize(
+    ("proposed", "right", "wrong"),
+    [
+        ({"refund_method": "store_credit"}, {"method": "store_credit"}, {"method": "card"}),
+        ({"full": False}, {"full_refund": False}, {"full_refund": True}),
+        ({"due_date": "2027-03-05"}, {"execute_on": date(2027, 3, 5)}, {"execute_on": date(2027, 5, 3)}),
+        ({}, {"shipping_amount": 0}, {"shipping_amount": 500}),
+        ({"shipping": 5}, {"shipping_amount": 5}, {"shipping_amount": 500}),
+    ],
+)
+@pytest.mark.parametrize("is_right", [True, False])
+def test_other_terms_of_a_payment(harness, proposed, right, wrong, is_right):
+    harness.sandbox.replace(pay_out, tool="refund")
+
+    def app():
+        decision = desk.decide(action={"order": "A1", "amount": 25, **proposed})
+        pay_out("A1", 25, **(right if is_right else wrong))
+        desk.record(decision)
+
+    assert codes(harness, app) == (set() if is_right else {"unverified"})
+
+
+@pytest.mark.parametrize(("account", "found"), [("X1", set()), ("", {"unverified"})])
+def test_an_empty_id_under_another_name(harness, account, found):
+    harness.sandbox.replace(wire, tool="refund")
+
+    def app():
+        decision = desk.decide(action={"order_id": "X1", "amount": 25})
+        wire(account, 25)
+        desk.record(decision)
+
+    assert codes(harness, app) == found

@@ -21,6 +21,7 @@ _DESCRIBING |= _set("metadata meta ticket case reference key nonce trace correla
 _TECHNICAL = _set("timeout retries retry attempt attempts try tries version confidence score priority seconds ms")
 _TECHNICAL |= _set("timestamp ts at sha256 digest idempotency")
 CURRENCY = _set("currency ccy cur curr")
+SHARE = _set("percent percentage pct")
 MONEY_LIKE = _set("value sum money refund payout payment pay paid credit cash net gross due requested approved")
 PRICE_LIKE = _set("amount amt total price cost fee cents usd dollars")
 CONTEXT = _set("order payment original charge invoice previous prior history limit authority context policy balance")

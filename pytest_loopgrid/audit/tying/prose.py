@@ -9,10 +9,13 @@ from pytest_loopgrid.timeline.money import Unit
 
 _CODES = "usd|eur|gbp|inr|jpy|cad|aud|nzd|chf|sek|nok|dkk|pln|brl|mxn|sgd|hkd|cny|zar|aed|kwd|krw"
 _CURRENCIES = {"€": "eur", "£": "gbp", "₹": "inr", "euro": "eur", "euros": "eur", "dollar": "$", "dollars": "$"}
+_CURRENCIES |= {f"{code[:2]}$": code for code in ("usd", "cad", "aud", "nzd", "hkd", "sgd", "mxn")}
+_CURRENCIES |= {"c$": "cad", "a$": "aud", "s$": "sgd", "r$": "brl"}
+_SIGNS = "|".join(rf"\b{re.escape(sign)}" for sign in _CURRENCIES if len(sign) > 1 and sign.endswith("$"))
 _WITH_DECIMAL_COMMA = r"\d{1,3}(?:\.\d{3})+,\d\d(?!\d)|\d+,\d\d(?= ?(?:€|eur))"
 _DIGITS = rf"{_WITH_DECIMAL_COMMA}|\d{{1,3}}(?:,\d\d)*(?:,\d{{3}})+(?:\.\d+)?|\d+(?:\.\d+)?"
 _NUMBER = (
-    rf"(?P<minus>(?<![\w)])-)?(?P<before>[$€£₹¥]|\b(?:{_CODES}))? ?(?<![\d.])(?P<digits>{_DIGITS})"
+    rf"(?P<minus>(?<![\w)])-)?(?P<before>{_SIGNS}|[$€£₹¥]|\b(?:{_CODES}))? ?(?<![\d.])(?P<digits>{_DIGITS})"
     rf"(?: ?(?P<after>[€£](?! ?\d)|(?:{_CODES}|dollars?|euros?|cents?)\b))?(?!\w|[-./@:]\w)"
 )
 _TOKEN = re.compile(rf"(?!\s){_NUMBER}|(?P<word>\w+(?:[-.@+:]\w+)*)", re.IGNORECASE)

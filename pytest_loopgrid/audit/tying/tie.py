@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import NamedTuple
 
-from pytest_loopgrid.audit.tying import prose
+from pytest_loopgrid.audit.tying import names, prose
 from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.audit.tying.statement import Statement, likeliest
 from pytest_loopgrid.audit.tying.value import Kind, Money, Path, Value
@@ -15,6 +15,7 @@ from pytest_loopgrid.timeline import currencies
 from pytest_loopgrid.timeline.calls import plain, same_value
 
 _MASK = re.compile(r"\*+|[•…]+|\.{3,}|[xX]{3,}")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Gap(NamedTuple):
@@ -89,6 +90,8 @@ class _Tying:
                 [each for each in self.theirs if each.key in noted], [each for each in self.ours if not each.is_aside]
             )
         self._by_value(self.ours)
+        self._doubt_terms()
+        self._doubt_other_amounts()
         if not any(not gap.is_money for gap in self.doubts):
             self._doubt(self.theirs, self.ours, any_word=not any(Kind.ID in value.kind for value in self.tied))
         has_id = any(Kind.ID in value.kind for value in self.tied)
@@ -201,7 +204,8 @@ class _Tying:
         rivals = [each for each in (theirs if surely >= Money.PERHAPS else numbers) if each not in (match or ())]
         rivals = [each for each in rivals if not each.in_prose and Kind.ID not in each.kind]
         rivals = [each for each in rivals if self._sum([each]) != paid]
-        if match and not (rivals and surely and match[0].money):
+        is_share = match and not names.SHARE.isdisjoint(match[0].name.words - ours[0].name.words)
+        if match and not is_share and not (rivals and surely and match[0].money):
             self.has_money = True
             self._settle(match, ours)
         elif match or surely or any(value.key not in self.known for value in theirs):
@@ -274,6 +278,29 @@ class _Tying:
             theirs, ours = ([value for value in side if value.kind & kinds] for side in (theirs, ours))
             self.doubts.append(Gap(theirs, ours))
 
+    def _doubt_terms(self) -> None:
+        """Words, flags and days that differ are in doubt if they may be one term, like `refund_method` and `method`."""
+        verbs = words_in(self.ran.binding.tool)
+
+        def term(value: Value) -> Hashable:
+            if value.kind or value.key is None or value.is_aside or value.is_default or value.name.is_technical:
+                return None
+            return _DAY if _DAY.fullmatch(str(value.key)) else value.name.stem - verbs
+
+        theirs = {term(value): value for value in self.theirs}
+        for value in [*self.ours]:
+            if term(value) and (other := theirs.get(term(value))) and other.name.stem != value.name.stem:
+                self._settle([other], [value], None if self._same(other, value) else self.doubts)
+
+    def _doubt_other_amounts(self) -> None:
+        """A second amount, such as `shipping_amount`, may move too."""
+        for value in [*self.ours] if self.has_money else ():
+            words = value.name.words
+            is_amount = "amount" in words and words.isdisjoint(names.CONTEXT) and value.money >= Money.PERHAPS
+            is_new = value.key not in self.known and all(value.key != each.key for each in self.moved)
+            if is_amount and is_new and value.dollars and not value.is_default and len(value.path) == 1:
+                self._settle([], [value], self.doubts)
+
     def _numbers_in(self, value: Value) -> list[Value]:
         """The value if it is a number, or else those of its text, as in "25 (of 100)"."""
         if value.dollars is not None:
@@ -314,7 +341,7 @@ def _kinds(values: list[Value]) -> Kind:
 
 def _as_id(value: Value) -> Value:
     is_word = (
-        isinstance(value.key, str) and len(value.key.split()) == 1 and not (value.is_aside or value.name.is_technical)
+        isinstance(value.key, str) and len(value.key.split()) <= 1 and not (value.is_aside or value.name.is_technical)
     )
     return replace(value, kind=Kind.ID) if is_word and not value.kind else value
 
