@@ -89,7 +89,7 @@ class Adapter:
         """What a person types when the module `asker` calls `input()`."""
         return None
 
-    def hint(self, code: str, cause: str, swallowed: BaseException) -> str | None:
+    def hint(self, code: str, swallowed: BaseException) -> str | None:
         """The fix for a finding, if the framework brought it about by swallowing this error."""
         return None
 

@@ -155,3 +155,29 @@ def test_a_long_sweep_shows_its_progress(pytester, run):
     pytester.makeconftest("from pytest_loopgrid.plugin import opening\nopening._SECONDS_BETWEEN_NEWS = 0")
     pytester.makepyfile(test_shop=CARELESS)
     assert "[sweep 3/10]" in run().stdout.str()
+
+
+def test_the_failure_says_that_crewai_reruns_a_failing_tool(pytester, run):
+    pytest.importorskip("crewai")
+    pytester.makepyfile("""
+        import pytest
+        from crewai.tools import tool
+        from crews import small_crew
+        from pytest_loopgrid import call
+
+        def pay(order, amount): ...
+
+        @tool("refund")
+        def refund(order: str, amount: int) -> str:
+            "Refund an order."
+            return pay(order, amount)
+
+        @pytest.mark.loopgrid(evidence=False)
+        def test_it(loopgrid):
+            loopgrid.sandbox.replace(pay, tool="refund")
+            loopgrid.sandbox.fail("refund", "after")
+            loopgrid.model.react = True
+            loopgrid.model.script(call("refund", order="A1", amount=25), "Done.")
+            loopgrid.run(lambda: small_crew(refund).kickoff())
+    """)
+    run("-p", "pytest_loopgrid").stdout.fnmatch_lines(["duplicate-effect: *", "In ReAct mode CrewAI reruns a tool *"])

@@ -87,7 +87,7 @@ class CrewAI(Adapter):
             return "" if approved else "Rejected."
         return None
 
-    def hint(self, code: str, cause: str, swallowed: BaseException) -> str | None:
+    def hint(self, code: str, swallowed: BaseException) -> str | None:
         from pytest_loopgrid.runtime import errors  # not needed to prepare a session, which must stay cheap
 
         if errors.catcher(swallowed) != self.title:
@@ -95,7 +95,7 @@ class CrewAI(Adapter):
         if errors.passed_through(swallowed, "crewai.hooks"):
             if code in ("unauthorized-effect", "wrong-arguments"):
                 return "CrewAI runs the tool when a before-tool hook raises: catch the exception and return False."
-        elif cause == "same-decision" and errors.passed_through(swallowed, "crewai.tools.tool_usage"):
+        elif code == "duplicate-effect" and errors.passed_through(swallowed, "crewai.tools.tool_usage"):
             return "In ReAct mode CrewAI reruns a tool that raises: pass the provider an idempotency key."
         return None
 
