@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pytest_loopgrid.standins.sandbox import Sandbox
     from pytest_loopgrid.standins.witness import Witness
 
+_GATES = "pytest_loopgrid.runtime.gates"
 _REFUSED = pytest.StashKey[list[str]]()
 
 
@@ -101,6 +102,25 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, object, object]:
 
     with starts.followed():
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef: pytest.FixtureDef[object]) -> Generator[None, object, object]:
+    """A fixture's teardown may not run a function that was replaced during the fixture's life."""
+    count = gates.replacements.count if (gates := sys.modules.get(_GATES)) else 0
+    try:
+        return (yield)
+    finally:
+        fixturedef.addfinalizer(lambda: _note_teardown(count))  # the last to be added runs first
+
+
+def pytest_fixture_post_finalizer() -> None:
+    _note_teardown(None)
+
+
+def _note_teardown(count: int | None) -> None:
+    if gates := sys.modules.get(_GATES):
+        gates.replacements.before_fixture = count
 
 
 @pytest.hookimpl(wrapper=True)

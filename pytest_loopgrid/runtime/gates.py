@@ -37,23 +37,39 @@ refused_here: set[Identity] = set()
 """In a child process: what its parent has replaced."""
 
 
+@dataclass
+class Replacements:
+    count: int = 0
+    before_fixture: int | None = None
+    """How many had been made when the fixture that is now torn down was set up. It may hold work from later ones."""
+
+
+replacements = Replacements()
+
+
 class Gate:
     def __init__(self, identity: Identity) -> None:
         self.identity = identity
         self.answers: list[Answer] = []
         self.process = os.getpid()
+        self.last_replacement = 0
 
     @contextmanager
     def answered_by(self, answer: Answer) -> Iterator[None]:
         self.process = os.getpid()
         refused_here.discard(self.identity)  # this child has a sandbox of its own
         self.answers.append(answer)
+        self.last_replacement = replacements.count = replacements.count + 1
         try:
             for tell in on_replace:
                 tell()
             yield
         finally:
             self.answers.remove(answer)
+
+    @property
+    def is_shut_for_teardown(self) -> bool:
+        return replacements.before_fixture is not None and self.last_replacement > replacements.before_fixture
 
     def admit(self) -> Answer | None:
         """The stand-in that takes this call, or None if the real body may run."""
@@ -65,10 +81,10 @@ class Gate:
                 f"a child process called {name}, and was refused, since the sandbox is in the test's process. "
                 "Run that work in a thread during the test, or replace the function that hands it to the child."
             )
-        if not answers and _is_left_behind():
+        if not answers and (_is_left_behind() or self.is_shut_for_teardown):
             refuse(
-                f"{name} was called after the test that replaced it, by a thread, task, finalizer or exit handler, "
-                "and was refused. Finish or cancel that work within the run."
+                f"{name} was called after the test that replaced it, by a thread, task, fixture, finalizer or exit "
+                "handler, and was refused. Finish or cancel that work within the run."
             )
         return answers[0] if answers else None
 
@@ -141,7 +157,9 @@ def replaced() -> list[Identity]:
 
 def forbidden() -> list[Identity]:
     """What a process that is started from here must not run."""
-    return [*_gates] if _gates and _is_left_behind() else [*refused_here, *replaced()]
+    if _gates and _is_left_behind():
+        return [*_gates]
+    return [*refused_here, *replaced(), *(each for each, gate in [*_gates.items()] if gate.is_shut_for_teardown)]
 
 
 def _is_left_behind() -> bool:

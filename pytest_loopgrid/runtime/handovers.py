@@ -56,7 +56,7 @@ def _start(real: Real, thread: Any) -> None:
         if giver is OUTSIDE:
             return run()  # type: ignore[no-any-return]
         scheduler.timers.continue_streak(streak)
-        worker = scheduler.enrol(giver, "thread", handover=thread)
+        worker = scheduler.enrol(giver, "thread", handover=thread, will_retire=True)
         try:
             start()
             run()
@@ -90,7 +90,7 @@ def _submit(real: Real, pool: ThreadPoolExecutor, job: Real, /, *args: Any, **kw
         work.adopt(giver)
         with scheduler.lock:
             at_work.add(future)
-            worker = scheduler.enrol(giver, "job", handover=future)
+            worker = scheduler.enrol(giver, "job", handover=future, will_retire=True)
         try:
             if future.set_running_or_notify_cancel():
                 try:

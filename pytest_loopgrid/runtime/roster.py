@@ -29,9 +29,10 @@ class Roster:
     def me(self) -> Worker | None:
         return self.workers.get(threading.get_ident())
 
-    def enrol(self, work: Work, role: Role, handover: object = None) -> Worker:
+    def enrol(self, work: Work, role: Role, handover: object = None, *, will_retire: bool = False) -> Worker:
         with self.lock:
             worker = self.workers.setdefault(threading.get_ident(), Worker(threading.current_thread(), work, role))
+            worker.will_retire |= will_retire
             self.handovers.pop(handover, None)
             self.changes += 1
             return worker

@@ -87,7 +87,8 @@ def _join(real: Real, thread: threading.Thread, timeout: float | None = None) ->
     while thread.is_alive() and thread in scheduler.handovers:  # it is about to enrol
         clock.real_sleep(0.0001)
     worker, joined = scheduler.me(), scheduler.workers.get(thread.ident)
-    if worker and joined and joined is not worker and joined.thread is thread and (timeout is None or timeout > 0):
+    is_followed = joined and joined.thread is thread and joined.will_retire
+    if worker and joined and is_followed and joined is not worker and (timeout is None or timeout > 0):
         wait = Wait(is_timed=timeout is not None)
         with scheduler.lock:
             joined.joiners.append(wait)

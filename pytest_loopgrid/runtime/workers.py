@@ -77,6 +77,8 @@ class Worker:
     has_waited: bool = False
     is_dormant: bool = False
     """It outlasted our patience in a call that we cannot see into, and counts as waiting until it returns."""
+    will_retire: bool = False
+    """Whether we will see it end, as we do not with a thread from before the harness."""
     joiners: list[Wait] = field(default_factory=list)
     born: float = field(default_factory=clock.real)
 
