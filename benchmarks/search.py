@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.features import SHOPS
 from benchmarks.timing import against, growth, medians, once, run_pytest
 from pytest_loopgrid import Harness
 
@@ -54,26 +55,27 @@ def measure_sweep_with_back_off():
 def measure_sweep_in_shards():
     test = """
 import pytest
-from shop import microsoft
 from pytest_loopgrid import call
+from pytest_loopgrid.results import CODES
+import {shop} as shop
 
-@pytest.mark.loopgrid(shards=SHARDS, ignore=CODES)
+@pytest.mark.loopgrid(shards={shards}, ignore=CODES)
 def test_it(loopgrid):
     loopgrid.sandbox.replace("shop.payments.send_refund", tool="refund")
     loopgrid.model.script(call("refund", order="A1", amount=25), "Done.")
     loopgrid.reviewer.approves()
-    loopgrid.sweep(lambda: microsoft.handle("A1", 25, loopgrid.reviewer), depth=2)
+    loopgrid.sweep(lambda: shop.handle("A1", 25, loopgrid.reviewer), depth=2)
 """
-    times = []
-    for shards, flags in (2, ["-n", 2]), (1, []):
-        with TemporaryDirectory() as folder:
-            header = "from pytest_loopgrid.results import CODES\n"
-            Path(folder, "test_it.py").write_text(header + test.replace("SHARDS", str(shards)))
-            times.append(once(partial(run_pytest, folder, *flags)))
-    yield (
-        "`depth=2` in two shards under `-n 2`, against one process",
-        f"{against(*times)}, or {times[1] / times[0]:.2f}x faster",
-    )
+    for app, shop in SHOPS.items():
+        times = []
+        for shards, flags in (2, ["-n", 2]), (1, []):
+            with TemporaryDirectory() as folder:
+                Path(folder, "test_it.py").write_text(test.format(shop=shop, shards=shards))
+                times.append(once(partial(run_pytest, folder, *flags)))
+        yield (
+            f"`depth=2` in two shards under `-n 2`, against one process, {app}",
+            f"{against(*times)}, or {times[1] / times[0]:.2f}x faster",
+        )
 
 
 def measure_verdicts():

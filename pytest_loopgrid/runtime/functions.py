@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from types import FunctionType
 from typing import Any
 
@@ -26,7 +27,7 @@ class Target:
         self.name = target if isinstance(target, str) else getattr(target, "__qualname__", type(target).__name__)
         self.functions = [self._checked(found) for found in _functions(self._resolved(target))]
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         return _without_self(dict(inspect.signature(self.functions[0]).parameters))
 

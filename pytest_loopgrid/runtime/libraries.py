@@ -64,8 +64,9 @@ def _version(distribution: str) -> str | None:
         return None
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+@cache
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 def _module_of(extra: str) -> str:

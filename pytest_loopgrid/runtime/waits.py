@@ -20,14 +20,13 @@ from pytest_loopgrid.runtime.attempt import running_attempt
 from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.runtime.timers import Timer
 from pytest_loopgrid.runtime.user_code import installed_package, is_users
-from pytest_loopgrid.runtime.workers import Select, Wait, Worker
+from pytest_loopgrid.runtime.workers import Select, Wait, Worker, listeners
 
 Real = Callable[..., Any]
 
 looked_at: WeakSet[threading.Thread] = WeakSet()
 """Threads from before the harness that turned out not to be the app's pollers."""
 _END_OF_SLEEP = vars(asyncio.futures)["_set_result_unless_cancelled"]
-_listeners: WeakSet[socket.socket] = WeakSet()
 
 
 class _Sleep:
@@ -101,25 +100,20 @@ def _join(real: Real, thread: threading.Thread, timeout: float | None = None) ->
 
 
 def _select(real: Real, selector: selectors.BaseSelector, timeout: float | None = None) -> Any:
-    worker = scheduler.me()
-    if not worker or (timeout is not None and timeout <= 0):
+    if (timeout is not None and timeout <= 0) or not (worker := scheduler.me()):
         return real(selector, timeout)
     loop = asyncio._get_running_loop()
     if getattr(loop, "_selector", None) is not selector:
         loop = None
-    files = [(key.fd, _POLLED[key.events]) for key in selector.get_map().values()]
-    peers = len(files) - bool(loop)  # a loop listens to a pipe of its own
-    if peers > 0:
-        peers -= len({each.fileno() for each in _listeners.copy()}.intersection(dict(files)))
     try:
-        scheduler.begin_wait(worker, Select(files, peers > 0, timeout is not None, loop))
+        scheduler.begin_wait(worker, Select(selector, timeout is not None, loop))
         return real(selector, timeout)
     finally:
         worker.wait = None
 
 
 def _listen(real: Real, listener: socket.socket, *args: Any) -> Any:
-    _listeners.add(listener)
+    listeners.add(listener)
     return real(listener, *args)
 
 
@@ -196,7 +190,6 @@ HOOKS: list[tuple[type, str, Real]] = [
     (asyncio.mixins._LoopBoundMixin, "_get_loop", _get_loop),
 ]
 if hasattr(select, "poll"):
-    _POLLED = {1: select.POLLIN, 2: select.POLLOUT, 3: select.POLLIN | select.POLLOUT}
     HOOKS += [(kind, "select", _select) for kind in {selectors.DefaultSelector, selectors.PollSelector}]
     HOOKS += [(socket.socket, "listen", _listen), (socket.socket, "accept", _accept)]
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pytest_loopgrid.runtime import clock, handovers, threads, waits, work
 from pytest_loopgrid.runtime.hosts import OnError
+from pytest_loopgrid.runtime.interpreter import gc_patient
 from pytest_loopgrid.runtime.patching import patched
 from pytest_loopgrid.runtime.watchdog import watchdog
 from pytest_loopgrid.runtime.work import Stopped, Work
@@ -30,7 +31,7 @@ def watching(on_error: OnError) -> Iterator[Work]:
                 on_error(death.exc_value)
             report(death)
 
-    with work.harness_open() as whole, clock.branch(), patched(threading, "excepthook", record):
+    with work.harness_open() as whole, clock.branch(), gc_patient(), patched(threading, "excepthook", record):
         yield whole
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import select
+import selectors
+import socket
 import threading
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
@@ -17,6 +19,8 @@ Role = Literal["caller", "thread", "job", "loop"]
 """A worker calls the app, is a thread of the app's, runs one job of a pool, or runs somebody else's event loop."""
 
 _JUST_NOW = 0.01
+
+listeners: WeakSet[socket.socket] = WeakSet()
 
 
 class Wait:
@@ -48,10 +52,9 @@ class Wait:
 
 @dataclass(slots=True)
 class Select:
-    """A thread's wait for its files. `has_peer` holds if one is a connection or a pipe, over which a reply may come."""
+    """A thread's wait for its files. Most end before anybody asks which files those are."""
 
-    files: list[tuple[int, int]]
-    has_peer: bool
+    selector: selectors.BaseSelector
     is_timed: bool
     loop: asyncio.AbstractEventLoop | None
     began: float = field(default_factory=clock.real)
@@ -60,12 +63,28 @@ class Select:
 
     @property
     def is_over(self) -> bool:
-        if self.is_woken:
+        if self.is_woken or (files := self._files()) is None:
             return True
         poll = select.poll()
-        for file, events in self.files:
-            poll.register(file, events)
+        for file, events in files.items():
+            reads, writes = events & selectors.EVENT_READ, events & selectors.EVENT_WRITE
+            poll.register(file, (reads and select.POLLIN) | (writes and select.POLLOUT))
         return bool(poll.poll(0))
+
+    @property
+    def has_peer(self) -> bool:
+        """Whether one of the files is a connection or a pipe, over which a reply may come."""
+        if (files := self._files()) is None:
+            return True
+        own = bool(self.loop)  # a loop listens to a pipe of its own
+        return len(files) > own and len(files.keys() - {each.fileno() for each in listeners.copy()}) > own
+
+    def _files(self) -> dict[int, int] | None:
+        """None if the thread has gone on, and changed or closed its selector."""
+        try:
+            return {key.fd: key.events for key in self.selector.get_map().values()}
+        except (AttributeError, KeyError, RuntimeError):
+            return None
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from pytest_loopgrid.runtime.http import routed
 from pytest_loopgrid.runtime.patching import once_imported
-from pytest_loopgrid.standins.model.wire import sdks
+from pytest_loopgrid.standins.model.wire import extra_body, sdks
 from pytest_loopgrid.standins.model.wire.route import ModelRoute
 
 
@@ -14,6 +14,7 @@ def intercepting() -> Iterator[None]:
     route = ModelRoute()
     with (
         routed(route),
+        extra_body.used(),
         once_imported("openai", sdks.openai_offline),
         once_imported("openai", lambda: sdks.marking_errors("openai", route)),
         once_imported("anthropic", sdks.anthropic_offline),
