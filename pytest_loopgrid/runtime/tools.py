@@ -36,6 +36,8 @@ class Handler(Protocol):
 
 _gates: dict[str, Gate] = {}
 _listeners: list[Callable[[str], object]] = []
+_unseen: list[str] = []
+"""The replaced names that no tool has yet been seen to have."""
 _classes: list[type] = []
 _remote_names: dict[str, str] = {}
 """For each name under which a framework offers an MCP tool, the server's own. Both are free of spelling."""
@@ -48,11 +50,13 @@ def replaced(name: str, handler: Handler, on_seen: Callable[[str], object]) -> I
     """Within the block `handler` answers for the tool, and `on_seen` hears the name of every tool in use."""
     gate = _gates.setdefault(_key(name), Gate(("<tool>", f"the tool {name}", 0)))
     _listeners.append(on_seen)
+    _unseen.append(name)
     try:
         with gate.answered_by(handler), watched():
             yield
     finally:
         _listeners.remove(on_seen)
+        _found(name)
 
 
 def watched(beside: str | None = None) -> AbstractContextManager[object]:
@@ -81,6 +85,19 @@ def as_offered(name: str, offered: Collection[str]) -> str:
     return name if name in offered else spellings[0] if spellings else prefixed[0] if len(prefixed) == 1 else name
 
 
+def mistyped(known: Collection[str]) -> str | None:
+    """A replaced name that is none of these, and that no tool has."""
+    for name in [*_unseen]:
+        if not any(is_same(name, each) for each in known) and not exists(name):
+            return name
+        _found(name)
+    return None
+
+
+def _found(name: str) -> None:
+    _unseen[:] = [each for each in _unseen if not is_same(each, name)]
+
+
 def exists(name: str) -> bool:
     """Whether a tool of this name has been built, used or not. This reads the whole heap."""
     kinds, heap = {id(kind) for base in _classes for kind in _family(base)}, gc.get_objects()
@@ -105,6 +122,8 @@ def _gate(adapter: Adapter) -> AbstractContextManager[object]:
 def seen(*names: str) -> None:
     """The app has a tool by these names, and its calls would pass the gate."""
     for name in names:
+        if _unseen:
+            _found(name)
         for listener in _listeners:
             listener(name)
 

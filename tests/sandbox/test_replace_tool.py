@@ -238,6 +238,38 @@ def test_a_typo_fails_the_test(name, options, message):
         loopgrid.run(lambda: Toolkit(name="give_credit" if options else "look_up").run(**ASKED))
 
 
+def ask(loopgrid, function):
+    return microsoft.Agent(client=loopgrid.model.chat_client(), tools=[function]).run("Help with A1")
+
+
+@pytest.mark.parametrize("framework", ["crewai", "microsoft"])
+def test_after_a_typo_the_tool_that_was_meant_does_not_run(framework):
+    apps = {
+        "crewai": lambda: small_crew(tool(give_credit)).kickoff(),
+        "microsoft": lambda: ask(loopgrid, give_credit),
+    }
+    with pytest.raises(AuditError, match="'give_credit' was held back"), Harness(evidence=False) as loopgrid:  # noqa: PT012
+        loopgrid.sandbox.replace_tool("give_cerdit")
+        loopgrid.model.script(CREDIT, "Done.")
+        loopgrid.run(apps[framework])
+
+
+def test_a_tool_that_is_built_after_another_has_run_is_no_typo(loopgrid):
+    def look_up(order: str) -> str:
+        return "delivered"
+
+    def late_credit(order: str, amount: int) -> str:
+        return give_credit(order, amount)
+
+    async def app():
+        await ask(loopgrid, look_up)
+        await ask(loopgrid, late_credit)
+
+    loopgrid.sandbox.replace_tool("late_credit")
+    loopgrid.model.script(call("look_up", order="A1"), "Found.", call("late_credit", **ASKED), "Done.")
+    assert loopgrid.run(app).effects == [call("late_credit", **ASKED)]
+
+
 def test_a_tool_that_an_earlier_test_dropped_matches_nothing():
     cycle = [Toolkit(name="dropped")]
     cycle.append(cycle)

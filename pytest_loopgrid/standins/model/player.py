@@ -10,6 +10,7 @@ from threading import RLock
 from typing import TYPE_CHECKING
 
 from pytest_loopgrid.isolation import real_keys
+from pytest_loopgrid.runtime import tools
 from pytest_loopgrid.standins import Branch, Context, StandIn
 from pytest_loopgrid.standins.model import asking, react
 from pytest_loopgrid.standins.model.answer import Answer
@@ -162,7 +163,18 @@ class Player(StandIn):
             raise self.unscripted(
                 f"the model was asked{asker} beyond its script (request {len(self.requests)}){advice}"
             )
+        self._hold_back_real_tools(request, place.played.reply)
         return replace(place, step=self._timeline.add(place.played))
+
+    def _hold_back_real_tools(self, request: ModelRequest, reply: Reply) -> None:
+        """If a replaced name is mistyped, the tool that was meant would run for real."""
+        if real := [call.tool for call in reply.calls if not tools.is_replaced(call.tool)]:
+            scripted = (call.tool for script in self._scripts.values() for call in script.calls)
+            if name := tools.mistyped([*request.tools, *scripted]):
+                raise self.unscripted(
+                    f"replace_tool({name!r}) matched no tool and no scripted call, so the model's call of {real[0]!r} "
+                    "was held back: check the name, or remove it if this test builds no such tool"
+                )
 
     def _in_order(self, request: ModelRequest, before: Place | None) -> Place | None:
         with self._lock:

@@ -1,7 +1,7 @@
 """A script's turns, and the requests that it is for."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -62,6 +62,10 @@ class Script:
     @property
     def has_turns(self) -> bool:
         return self.position < len(self.turns)
+
+    @property
+    def calls(self) -> Iterator[Call]:
+        return (call for turn in self.turns if isinstance(turn, Reply) for call in turn.calls)
 
     def is_for(self, request: ModelRequest) -> bool:
         """Text counts only as a whole word, so that order A1 is not found in A10."""
