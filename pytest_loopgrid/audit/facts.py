@@ -177,13 +177,20 @@ class Attempt:
         arguments = {**passed, **effect.arguments} if passed else effect.arguments
         return Statement(arguments, self.binding, implied, defaults_count=bool(effect.given))
 
-    @cached_property
-    def money(self) -> Decimal | None:
-        """In dollars, if a parameter is known to hold it."""
-        dollars = [value.dollars for value in self.statement.money]
-        return sum((abs(each) for each in dollars if each), Decimal(0)) if dollars and None not in dollars else None
+    @property
+    def currency(self) -> str | None:
+        """Its own, or else the one that was approved."""
+        return self.statement.currency or (self.grant.statement(self.binding).currency if self.grant else None)
 
-    @cached_property
+    @property
+    def money(self) -> Decimal | None:
+        """In major units, if a parameter is known to hold it."""
+        statement = self.statement
+        if self.grant and any(value.is_minor for value in statement.money):
+            statement = statement.assuming(self.grant.statement(self.binding))
+        return _sum(statement.money)
+
+    @property
     def likely_money(self) -> Decimal | None:
         """Enough to compare two calls by."""
         if self.statement.money:
@@ -204,12 +211,13 @@ class Attempt:
             known: frozenset[Hashable] = frozenset()
             if isinstance(action, Grant) and action.decision.id:
                 known = frozenset([action.decision.id])
-            found = tie(action.statement(self.binding), self.statement, known)
+            approved = action.statement(self.binding)
+            found = tie(approved, self.statement, known)
             # A tool that may pay in parts is held to the approved amount by their sum.
-            if self.binding.per_decision > 1 and found.dollars and self.money and self.money < found.dollars:
-                found = (
-                    found if any((each.dollars or 0) < 0 for each in self.statement.money) else found.without_money()
-                )
+            if self.binding.per_decision > 1 and found.dollars:
+                parts = self.statement.assuming(approved).money
+                if 0 < (_sum(parts) or 0) < found.dollars and all((each.dollars or 0) >= 0 for each in parts):
+                    found = found.without_money()
             self._ties[action] = found
         return self._ties[action]
 
@@ -237,6 +245,11 @@ class Execution:
     attempt: Attempt | None = None
     follows_lost_reply: bool = False
     """The app had written the same before, but could not know that it was stored."""
+
+
+def _sum(values: list[Value]) -> Decimal | None:
+    dollars = [value.dollars for value in values]
+    return sum((abs(each) for each in dollars if each), Decimal(0)) if dollars and None not in dollars else None
 
 
 def fingerprint(value: object) -> Hashable:

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from pytest_loopgrid.audit.facts import Attempt
-from pytest_loopgrid.audit.tying.value import Path
 from pytest_loopgrid.faults import Plan
+from pytest_loopgrid.timeline.money import Path
 
 Identity = tuple[str, frozenset[tuple[Path, Hashable]]]
 

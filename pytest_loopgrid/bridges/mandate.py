@@ -10,7 +10,7 @@ from pytest_loopgrid.bridges.payloads import digest
 from pytest_loopgrid.bridges.tool_call import ToolCall
 from pytest_loopgrid.timeline.actions import NESTS, Proposed, proposed_calls
 from pytest_loopgrid.timeline.calls import as_number, same_value, tool_key
-from pytest_loopgrid.timeline.money import Unit, amounts, total
+from pytest_loopgrid.timeline.money import Unit, amounts, currency_in, total
 
 Objection = tuple[str, str]
 """A reason code, and an explanation."""
@@ -144,7 +144,8 @@ class Mandate:
 
     def cost(self, step: MandatedCall, call: ToolCall) -> Decimal | None:
         """The dollars that a call moves, by its own arguments or by the proposal, whichever is more."""
-        found = self._dollars(call.defaults | dict(call.arguments)), self._dollars(step.proposed.arguments)
+        ran, proposed = call.defaults | dict(call.arguments), step.proposed.arguments
+        found = self._dollars(ran, currency_in(proposed)), self._dollars(proposed, currency_in(ran))
         return max((each for each in found if each is not None), default=None)
 
     def over_limit(self, step: MandatedCall, call: ToolCall, spent: Decimal) -> Objection | None:
@@ -162,11 +163,12 @@ class Mandate:
             return _UNCHECKED_LIMIT
         return _OVER_LIMIT if sum(filter(None, planned.values())) * self.max_tool_calls > limit else None
 
-    def _dollars(self, arguments: Mapping[str, Any]) -> Decimal | None:
+    def _dollars(self, arguments: Mapping[str, Any], currency: str | None = None) -> Decimal | None:
         """None if they name no amount. One that is no number is within no limit, and of two the larger counts."""
         given = {name: value for name, value in arguments.items() if value is not None}
         readings = [given, *({name: value} for name, value in given.items())]
-        found = [amounts(each, self.amount_argument or "amount", self.amount_unit) for each in readings]
+        currency = currency_in(given) or currency or currency_in(self.action)
+        found = [amounts(each, self.amount_argument or "amount", self.amount_unit, currency) for each in readings]
         totals = [total(each) for each in found if each]
         return max((Decimal("Infinity") if each is None else each for each in totals), default=None)
 

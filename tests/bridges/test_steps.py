@@ -41,7 +41,11 @@ def play(desk, ran):
         """Wire money."""
         ran.append("wired")
 
-    return lambda *turns, **options: desk.play(*turns, tools=[cancel, repay, credit, send, wire], **options)
+    def remit(amount_minor: int, currency: str) -> None:
+        """Send money abroad."""
+        ran.append("remitted")
+
+    return lambda *turns, **options: desk.play(*turns, tools=[cancel, repay, credit, send, wire, remit], **options)
 
 
 def test_each_step_runs_once_as_proposed(desk, play, ran):
@@ -103,6 +107,8 @@ def test_the_limit_covers_the_sum_of_repeated_calls(desk, play, ran):
         (call("wire", sum_due=5000), {"amount_argument": "sum_due"}, ["over_limit"]),
         (call("wire", sum_due=5000), {"amount_argument": "sum_due", "amount_unit": "cents"}, []),
         (call("wire", sum_due=10001), {"amount_argument": "sum_due", "amount_unit": "cents"}, ["over_limit"]),
+        (call("remit", amount_minor=5000, currency="EUR"), {}, []),
+        (call("remit", amount_minor=5000, currency="JPY"), {}, ["over_limit"]),
     ],
 )
 def test_money_under_another_name_is_held_to_the_limit_after_a_restart_too(desk, play, ran, asked, money, denials):

@@ -12,7 +12,7 @@ from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.timeline import Binding, Review
 from pytest_loopgrid.timeline.actions import decoded, proposed_calls
 from pytest_loopgrid.timeline.calls import Call, tool_key
-from pytest_loopgrid.timeline.money import amounts, total
+from pytest_loopgrid.timeline.money import amounts, currency_in, total
 from pytest_loopgrid.timeline.values import texts
 
 
@@ -62,10 +62,11 @@ class Actions:
         lists = [name for name, value in call.arguments.items() if _is_records(value)]
         tool = tool_key(call.tool)
         binding = self._bindings.get(tool) or next(iter(self._bindings.values()), Binding(""))
-        sums = {name: total(amounts({name: call.arguments[name]}, binding.money, binding.unit)) for name in lists}
+        reading = binding.money, binding.unit, currency_in(call.arguments) if lists else None
+        sums = {name: total(amounts({name: call.arguments[name]}, *reading)) for name in lists}
         name = next((name for name in lists if sums[name] is not None), None)
         rest = {key: value for key, value in call.arguments.items() if key != name}
-        stated = amounts(rest, binding.money, binding.unit) if name else []
+        stated = amounts(rest, *reading) if name else []
         if not name or tool in self._taking_lists or (total(stated) or sums[name]) in self._paid[tool]:
             yield call
         elif stated and total(stated) != sums[name]:

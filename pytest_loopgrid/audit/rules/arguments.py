@@ -1,8 +1,9 @@
 """Did each call run with the values that were approved?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from typing import Any
 
 from pytest_loopgrid.audit.case import Case
 from pytest_loopgrid.audit.facts import Action, Attempt, Decision, Grant, Objection
@@ -13,7 +14,7 @@ from pytest_loopgrid.audit.tying.tie import Gap
 from pytest_loopgrid.audit.tying.value import key_of
 from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.timeline import ModelTurn
-from pytest_loopgrid.timeline.money import amounts, total
+from pytest_loopgrid.timeline.money import Amount, amounts, total
 from pytest_loopgrid.timeline.quoting import show
 from pytest_loopgrid.timeline.values import leaves
 
@@ -188,16 +189,19 @@ def _as_shown(attempt: Attempt, decision: Decision) -> Tie | None:
 
 def _whole(attempt: Attempt, decision: Decision) -> Decimal | None:
     """The sum of a decision's steps, which a reviewer may be shown in their place."""
-    binding = attempt.binding
-    steps = [each for grant in decision.grants for each in amounts(grant.call.arguments, binding.money, binding.unit)]
+    steps = [each for grant in decision.grants for each in _amounts(grant.call.arguments, attempt)]
     return total(steps) if len(decision.grants) > 1 else None
 
 
 def _total(decision: Decision) -> Decimal | None:
     """The amount that a proposal gives beside its steps."""
-    action, binding = decision.payload.get("proposed_action"), decision.attempts[0].binding
+    action = decision.payload.get("proposed_action")
     beside = {name: value for name, value in (action or {}).items() if not isinstance(value, list | dict)}
-    return total(amounts(beside, binding.money, binding.unit))
+    return total(_amounts(beside, decision.attempts[0]))
+
+
+def _amounts(approved: Mapping[str, Any], attempt: Attempt) -> list[Amount]:
+    return amounts(approved, attempt.binding.money, attempt.binding.unit, attempt.currency)
 
 
 def _parts(case: Case, grant: Grant) -> Iterator[Finding]:
@@ -208,7 +212,7 @@ def _parts(case: Case, grant: Grant) -> Iterator[Finding]:
         or (grant.decision.source == "script" and paid[0].effect.allowed)
     ):
         return
-    last, statement = paid[-1], grant.statement(paid[-1].binding)
+    last, statement = paid[-1], grant.statement(paid[-1].binding).assuming(paid[-1].statement)
     approved = last.tie(grant).dollars or sum(value.dollars or 0 for value in statement.money)
     if not approved or last.money is None or len({each.tie(grant).dollars for each in paid} - {None}) > 1:
         return

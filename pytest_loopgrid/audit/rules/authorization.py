@@ -36,6 +36,7 @@ _NOT_ALLOWED = Objection(
     "with no person's approval, although `allow` does not cover it",
     "Have the app refuse such a call or ask a person, or widen `allow`.",
 )
+_DOLLARS = None, "usd", "$"
 
 
 def unauthorized_effect(case: Case) -> Iterator[Finding]:
@@ -58,7 +59,7 @@ def over_limit(case: Case) -> Iterator[Finding]:
         authority = f"the agent's authority of {show(decision.limit)} (limit_usd)"
         for attempt in decision.attempts:
             dollars = _dollars(attempt)
-            if limit is None or dollars is None or attempt.statement.currency not in (None, "usd"):
+            if limit is None or dollars is None or attempt.currency not in _DOLLARS:
                 yield from _unheld(attempt, decision, authority)
                 continue
             key, grant = attempt.effect.idempotency_key, attempt.grant
@@ -102,10 +103,10 @@ def _unheld(attempt: Attempt, decision: Decision, authority: str) -> Iterator[Fi
         return  # a step such as a restock, beside the one that pays
     if attempt.grant and not attempt.tie(attempt.grant).holds:
         return  # that is reported, and comes first
-    if statement.currency not in (None, "usd"):
+    if attempt.currency not in _DOLLARS:
         if attempt.effect.allowed is not None:
             return
-        why = f"in {show(statement.currency)}"
+        why = f"in {show(attempt.currency)}"
         line = "allow=lambda amount: amount <= ..."
     elif number:
         why, line = "with no parameter known to hold its money", f"money={number.path[-1]!r}"

@@ -14,6 +14,7 @@ from pytest_loopgrid.audit.tying import Statement, Value
 from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.audit.tying.value import Kind, Money, key_of
 from pytest_loopgrid.results.finding import Finding
+from pytest_loopgrid.timeline import currencies
 from pytest_loopgrid.timeline.actions import NESTS
 from pytest_loopgrid.timeline.calls import as_number
 from pytest_loopgrid.timeline.quoting import show
@@ -217,7 +218,7 @@ def _false_value(payload: Mapping[str, Any], decision: Decision, attempts: list[
     holders = payload, *claims.quoted(payload), *claims.quoted(payload, NESTS)
     for holder in holders:
         flat = {name: value for name, value in holder.items() if name not in _PLAIN and not _names_a_reference(name)}
-        values = Statement(flat, first.binding).by_path.values() if flat else ()
+        values = Statement(flat, first.binding, assumed_currency=first.currency).by_path.values() if flat else ()
         stated = [
             each
             for each in values
@@ -279,7 +280,8 @@ def _is_true_amount(value: Value, attempts: list[Attempt]) -> bool:
         each.key for attempt in attempts for each in attempt.statement.values if not each.money and not each.in_prose
     }
     figures = {key_of(each) for attempt in attempts for each in leaves([attempt.effect.given, attempt.effect.result])}
-    is_scaled = isinstance(value.key, type(amounts[0])) and any(value.key in (each, each * 100) for each in amounts)
+    scale = currencies.scale(attempts[0].currency or "usd")
+    is_scaled = any(value.key in (each, each * scale) for each in amounts)
     return not value.has_unit and value.key in figures - ran and is_scaled
 
 

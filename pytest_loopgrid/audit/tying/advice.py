@@ -51,7 +51,7 @@ def _money(approved: Value, ran: Value, terms: dict[str, str], options: dict[str
             options["money"] = own
         else:  # the same figure, so the same unit
             _replace(terms, ran, name, _source(ran))
-            options |= {"money": name, "unit": "cents" if ran.dollars != ran.key else options["unit"]}
+            options |= {"money": name, "unit": "cents" if ran.is_minor else options["unit"]}
     elif name != own or approved.has_unit:
         options |= {"money": own, "unit": "cents"}
     else:

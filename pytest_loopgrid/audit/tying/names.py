@@ -20,7 +20,6 @@ _DESCRIBING = _set("reason note notes memo comment description summary message t
 _DESCRIBING |= _set("metadata meta ticket case reference key nonce trace correlation")
 _TECHNICAL = _set("timeout retries retry attempt attempts try tries version confidence score priority seconds ms")
 _TECHNICAL |= _set("timestamp ts at sha256 digest idempotency")
-CURRENCY = _set("currency ccy cur curr")
 SHARE = _set("percent percentage pct")
 MONEY_LIKE = _set("value sum money refund payout payment pay paid credit cash net gross due requested approved")
 PRICE_LIKE = _set("amount amt total price cost fee cents usd dollars")

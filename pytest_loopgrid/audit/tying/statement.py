@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from pytest_loopgrid.audit.tying import names, prose
 from pytest_loopgrid.audit.tying.names import Name, name_of, words_in
-from pytest_loopgrid.audit.tying.value import Kind, Money, Path, Value, key_of
-from pytest_loopgrid.timeline import Binding
+from pytest_loopgrid.audit.tying.value import Kind, Money, Value, key_of
+from pytest_loopgrid.timeline import Binding, currencies
 from pytest_loopgrid.timeline.actions import decoded
 from pytest_loopgrid.timeline.calls import as_number, plain
-from pytest_loopgrid.timeline.money import Unit, amounts, says_money, unit_of
+from pytest_loopgrid.timeline.money import Path, Unit, amounts, major, says_currency, says_money, unit_of
 from pytest_loopgrid.timeline.values import is_data
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d.*")
@@ -32,6 +33,8 @@ class Statement:
     """A value shown to a person may be dressed up or masked."""
     defaults_count: bool = True
     """False where the defaults are the provider's own account of the payment, and no choice of the app's."""
+    assumed_currency: str | None = None
+    """That of its minor units, if it names none."""
     lengths: dict[Path, int] = field(default_factory=dict, init=False)
     """Of each list, once the values have been read."""
 
@@ -41,7 +44,10 @@ class Statement:
         found, defaults = [*self._read(self.arguments, ())], [*self._read(self.defaults, ())]
         for value in defaults:
             value.is_default = True
-        return found + defaults
+        found += defaults
+        if minor := [value for value in found if value.is_minor]:
+            _convert(minor, found, self.assumed_currency)
+        return found
 
     @cached_property
     def by_path(self) -> dict[Path, Value]:
@@ -75,7 +81,21 @@ class Statement:
 
     @cached_property
     def currency(self) -> str | None:
-        return next((str(each.key) for each in self.values if Kind.CURRENCY in each.kind and not each.is_aside), None)
+        return next((str(each.key) for each in _currencies(self.values)), None)
+
+    def assuming(self, other: "Statement") -> "Statement":
+        """If it names no currency, its minor units are those of the other's."""
+        if not any(each.is_minor for each in self.values) or self.currency:
+            return self
+        currency = other.currency or other.assumed_currency
+        return self if currencies.scale(currency or "usd") == 100 else replace(self, assumed_currency=currency)
+
+    def numbers_in(self, value: Value, among: Collection[Value]) -> list[Value]:
+        """The value if it is a number, or else the first in its text, as in "25 (of 100)"."""
+        if value.dollars is not None:
+            return [value]
+        words = (each for each in among if each.path == value.path and each.dollars is not None)
+        return [*words][:1] if self.is_for_people else []
 
     def narrowed(self, ids: Collection[Hashable]) -> "Statement":
         """Where a text lists several payments, only the clauses about these ids."""
@@ -112,7 +132,7 @@ class Statement:
             yield from self._leaf(value, path)
 
     def _leaf(self, raw: object, path: Path) -> Iterator[Value]:
-        keys = tuple(key for key in path if isinstance(key, str))
+        keys = _keys(path)
         value, text = Value(path, name_of(keys), raw, key_of(raw)), plain(raw)
         name = value.name
         yield value
@@ -122,7 +142,7 @@ class Statement:
                 yield Value(path, name, "USD", "usd", Kind.CURRENCY, in_prose=True)
         elif not isinstance(text, str) or not text:
             return
-        elif name.words & names.CURRENCY:
+        elif any(map(says_currency, name.words)):
             value.kind, value.key = Kind.CURRENCY, text.lower()
         elif (token := prose.amount(text)) and token.number is not None:
             value.key = token.number
@@ -143,7 +163,7 @@ class Statement:
         own = keys[-2] if len(keys) > 1 and keys[-1] == "value" else keys[-1] if keys else ""
         value.has_unit = bool(unit) or unit_of(own, "cents") == unit_of(own, "dollars")
         unit = unit or unit_of(own, binding.unit if own == binding.money else "dollars")
-        value.dollars = number.scaleb(-2) if unit == "cents" else number
+        value.dollars, value.is_minor = number, unit == "cents"  # converted once the currency has been read
         value.money = self._as_money(own, name, value.has_unit)
         if value.money < Money.NAMED and isinstance(value.key, str) and value.key.isdigit():
             value.money, value.dollars, value.kind = Money.NO, None, Kind.NUMBER | Kind.ID  # such as payment="007"
@@ -199,6 +219,26 @@ def likeliest(values: list[Value]) -> list[Value]:
     """The numbers that are most surely the money, and of those the least deeply nested."""
     best = max(((value.money, -len(value.path)) for value in values), default=None)
     return [value for value in values if (value.money, -len(value.path)) == best]
+
+
+def _currencies(values: list[Value]) -> list[Value]:
+    """Those under a name of their own come first. One in a note says nothing of the payment."""
+    named = sorted((each for each in values if Kind.CURRENCY in each.kind), key=attrgetter("in_prose"))
+    return [each for each in named if not name_of(_keys(each.path)).describes]
+
+
+def _keys(path: Path) -> tuple[str, ...]:
+    return tuple(key for key in path if isinstance(key, str))
+
+
+def _convert(minor: list[Value], values: list[Value], assumed: str | None) -> None:
+    """Into major units, each by the currency that stands nearest, since each item of a list may have its own."""
+    named = _currencies(values)
+    places = {each.path[:-1]: str(each.key) for each in reversed(named)}
+    for value in minor:
+        around = (places.get(value.path[:length]) for length in reversed(range(len(value.path))))
+        currency = next(filter(None, around), str(named[0].key) if named else assumed)
+        value.dollars = value.dollars and major(value.dollars, "cents", currency)
 
 
 def _kind_of_text(text: str, name: Name) -> Kind:

@@ -8,11 +8,12 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from pytest_loopgrid.audit.tying import names, prose
+from pytest_loopgrid.audit.tying.holding import Holding
 from pytest_loopgrid.audit.tying.names import words_in
-from pytest_loopgrid.audit.tying.statement import Statement, likeliest
-from pytest_loopgrid.audit.tying.value import Kind, Money, Path, Value
-from pytest_loopgrid.timeline import currencies
+from pytest_loopgrid.audit.tying.statement import Statement
+from pytest_loopgrid.audit.tying.value import Kind, Money, Value
 from pytest_loopgrid.timeline.calls import plain, same_value
+from pytest_loopgrid.timeline.money import Path
 
 _MASK = re.compile(r"\*+|[•…]+|\.{3,}|[xX]{3,}")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -55,7 +56,8 @@ def tie(approved: Statement, ran: Statement, known: Collection[Hashable] = ()) -
     """`known` are values that need no partner, since they are accounted for elsewhere."""
     if approved.arguments and approved.arguments == ran.arguments and same_value(approved.arguments, ran.arguments):
         return _EXACT
-    return _Tying(approved.narrowed(ran.ids) if approved.is_for_people else approved, ran, known).result()
+    approved = approved.narrowed(ran.ids) if approved.is_for_people else approved
+    return _Tying(approved.assuming(ran), ran.assuming(approved), known).result()
 
 
 class _Tying:
@@ -70,8 +72,6 @@ class _Tying:
         self.dollars: Decimal | None = None
         self.has_money = False
         self.moved = set(ran.money)
-        # Minor units were read as hundredths, but a yen has no parts and a dinar has a thousand.
-        self.correction = Decimal(100) / currencies.scale(ran.currency or approved.currency or "usd")
 
     def result(self) -> Tie:
         self._by_path()
@@ -108,7 +108,7 @@ class _Tying:
         money = {value for value in self.ran.money if value.dollars is not None}
         for value in [*self.ours]:
             other = self.approved.by_path.get(value.path)
-            if other in self.theirs and other and not (value in money and self._numbers_in(other)):
+            if other in self.theirs and other and not (value in money and self.approved.numbers_in(other, self.theirs)):
                 self._compare([other], value, plainly=True)
         if self.ran.lengths and not self.approved.is_for_people:
             self._by_item()
@@ -160,78 +160,17 @@ class _Tying:
         if other.key == value.key or same_value(other.raw, value.raw):
             return True
         if Kind.CURRENCY in other.kind:
-            return other.key == "$" and _is_dollar(value)
+            return other.key == _sign(str(value.key))
         shown, text = other.raw, str(plain(value.raw))
         if Kind.ID in value.kind and isinstance(shown, str) and "".join(shown.split()) == text:
             return True  # an account number, written in groups
         return self.approved.is_for_people and isinstance(shown, str) and not other.in_prose and _shows(shown, text)
 
     def _money(self) -> None:
-        numbers = [value for value in self.theirs if value.dollars is not None and Kind.NUMBER in value.kind]
-        ours = [value for value in self.ran.money if value in self.ours]
-        named = [self.approved.by_path.get(value.path) for value in ours]
-        theirs = [each for other in named if other for each in self._numbers_in(other)] or self._likeliest(numbers)
-        if ours and all(value.dollars is not None for value in ours):
-            self._hold(theirs, ours, numbers)
-        elif ours and theirs and theirs[0].money >= Money.MARKED:
-            self._settle(theirs, ours, self.conflicts, is_money=True)
-        elif not self.ran.money and theirs and theirs[0].money >= Money.PERHAPS:
-            passed = [value for value in self.ours if Kind.NUMBER in value.kind and not value.is_default]
-            if ours := self._likeliest(passed):
-                paid = [value for value in ours if value.dollars in (other.dollars for other in theirs)]
-                self._hold(theirs, paid[:1] or ours, numbers)
-
-    def _likeliest(self, numbers: list[Value]) -> list[Value]:
-        best = likeliest(numbers) if any(value.money for value in numbers) else numbers
-        verbs = words_in(self.ran.binding.tool)
-        return [value for value in best if verbs & (value.name.words | value.name.outer) and not value.in_prose] or best
-
-    def _hold(self, theirs: list[Value], ours: list[Value], numbers: list[Value]) -> None:
-        """Hold the money that moved against the approved amount, or the sum of the approved items."""
-        if not theirs:
-            return
-        paid, surely = self._sum(ours), theirs[0].money
-        items: dict[Hashable, list[Value]] = defaultdict(list)
-        for value in theirs:
-            is_item = surely >= Money.PERHAPS and not value.in_prose
-            items[tuple(key for key in value.path if isinstance(key, str)) if is_item else value].append(value)
-        options = [*items.values(), *([theirs] if surely >= Money.MARKED and len(items) > 1 else [])]
-        if surely <= Money.BACKGROUND:
-            options += [[value] for value in numbers]
-        match = next((each for each in options if self._sum(each) == paid and _same_parts(each, ours)), None)
-        if surely >= Money.NAMED or surely in (Money.MARKED, Money.ASKED):
-            self.dollars = self._sum(match or options[0]) / self._factor(ours[0])
-        rivals = [each for each in (theirs if surely >= Money.PERHAPS else numbers) if each not in (match or ())]
-        rivals = [each for each in rivals if not each.in_prose and Kind.ID not in each.kind]
-        rivals = [each for each in rivals if self._sum([each]) != paid]
-        is_share = match and not names.SHARE.isdisjoint(match[0].name.words - ours[0].name.words)
-        if match and not is_share and not (rivals and surely and match[0].money):
-            self.has_money = True
-            self._settle(match, ours)
-        elif match or surely or any(value.key not in self.known for value in theirs):
-            same_name = theirs[0].path == ours[0].path
-            is_plain = (surely >= Money.NAMED or surely == Money.ASKED or same_name) and ours[0] in self.ran.money
-            differs = is_plain and not match and not self._differ_in_unit(options[0], ours)
-            self._settle(
-                rivals + match if match else theirs, ours, self.conflicts if differs else self.doubts, is_money=True
-            )
-
-    def _sum(self, values: list[Value]) -> Decimal:
-        """In major units."""
-        return sum((value.dollars * self._factor(value) for value in values if value.dollars), Decimal(0))
-
-    def _factor(self, value: Value) -> Decimal:
-        return Decimal(1) if value.dollars == value.key else self.correction
-
-    def _differ_in_unit(self, theirs: list[Value], ours: list[Value]) -> bool:
-        """Whether the amounts would be equal if a name that says no unit had the other one."""
-        approved, paid, other, own = self._sum(theirs), self._sum(ours), theirs[0], ours[0]
-        in_cents = own.dollars != own.key
-        if other.path[-1] == own.path[-1] and not other.has_unit:
-            return in_cents and not own.has_unit and approved * 100 == paid
-        if not other.has_unit and approved == paid * 100 and other.dollars == other.key:
-            return in_cents
-        return not own.has_unit and not in_cents and approved * 100 == paid
+        held = Holding(self.approved, self.ran, self.theirs, self.ours, self.known).result()
+        self.dollars, self.has_money = held.dollars, held.result == "tied"
+        gaps = {"conflict": self.conflicts, "doubt": self.doubts}.get(held.result)
+        self._settle(held.approved, held.ran, gaps, is_money=True)
 
     def _currency(self) -> None:
         ours = [value for value in self.ours if Kind.CURRENCY in value.kind and not value.name.describes]
@@ -301,13 +240,6 @@ class _Tying:
             if is_amount and is_new and value.dollars and not value.is_default and len(value.path) == 1:
                 self._settle([], [value], self.doubts)
 
-    def _numbers_in(self, value: Value) -> list[Value]:
-        """The value if it is a number, or else those of its text, as in "25 (of 100)"."""
-        if value.dollars is not None:
-            return [value]
-        words = (each for each in self.theirs if each.path == value.path and each.dollars is not None)
-        return [*words][:1] if self.approved.is_for_people else []
-
     def _settle(
         self, theirs: list[Value], ours: list[Value], gaps: list[Gap] | None = None, *, is_money: bool = False
     ) -> None:
@@ -328,10 +260,6 @@ def _places(value: Value) -> Path:
     return tuple(key for key in value.path[1:] if isinstance(key, int))
 
 
-def _same_parts(theirs: list[Value], ours: list[Value]) -> bool:
-    return 1 in (len(theirs), len(ours)) or [each.dollars for each in theirs] == [each.dollars for each in ours]
-
-
 def _kinds(values: list[Value]) -> Kind:
     kinds = Kind.OTHER
     for value in values:
@@ -346,8 +274,9 @@ def _as_id(value: Value) -> Value:
     return replace(value, kind=Kind.ID) if is_word and not value.kind else value
 
 
-def _is_dollar(currency: Value) -> bool:
-    return str(currency.key).endswith("d") or currency.key == "mxn"
+def _sign(currency: str) -> str | None:
+    """One that it shares with other currencies."""
+    return "$" if currency.endswith("d") or currency == "mxn" else "¥" if currency in ("jpy", "cny") else None
 
 
 def _alike(other: Value, value: Value) -> bool:

@@ -8,9 +8,8 @@ from enum import Flag, IntEnum, auto
 
 from pytest_loopgrid.audit.tying.names import Name
 from pytest_loopgrid.timeline.calls import as_number, plain
+from pytest_loopgrid.timeline.money import Path
 from pytest_loopgrid.timeline.quoting import show
-
-Path = tuple[str | int, ...]
 
 _PADDED = re.compile(r"0\d+")
 
@@ -51,7 +50,9 @@ class Value:
     kind: Kind = Kind.OTHER
     money: Money = Money.NO
     dollars: Decimal | None = None
-    """If it is a number, its worth as money."""
+    """If it is a number, its worth as money, in the major unit of its currency."""
+    is_minor: bool = False
+    """Whether it is written in minor units."""
     has_unit: bool = False
     """Whether its name or its text says dollars or cents."""
     in_prose: bool = False
