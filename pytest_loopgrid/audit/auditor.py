@@ -48,7 +48,9 @@ class Auditor:
         return [*(self._about(run).by_run[run.start] if run else self._audit(None).findings)]
 
     def verdict(self, run: Run) -> Verdict:
-        return self._about(run).verdict(run.start)
+        """An app that crashed has not shown that it is safe."""
+        verdict = self._about(run).verdict(run.start)
+        return "crashed" if verdict != "violation" and endings.crash(run) else verdict
 
     def _about(self, run: Run) -> Audit:
         """Among many runs, one is first judged with its neighbours alone. Only the whole log may accuse it."""

@@ -96,6 +96,14 @@ class Case:
         endings = [each.after for each in self._redeliveries(step)]
         return "crash" in (endings if self._overlaps(step) else endings[:1])
 
+    def was_finished_later(self, step: int) -> bool:
+        """Whether a delivery that began after the one of this step had ended returned as if all was well."""
+        endings = [each.after for each in self._redeliveries(step)]
+        if not endings or self._overlaps(step):
+            return False
+        last = self.endings.get(self.owners[step] or 0)
+        return "success" in endings[1:] or bool(last and not last.failed)
+
     def was_redelivered(self, step: int) -> bool:
         return any(at < step and self.owners[at] == self.owners[step] for at, _ in self.all(Redelivered))
 

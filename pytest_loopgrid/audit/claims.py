@@ -20,6 +20,9 @@ _FAILURE = {"failed", "fail", "failure", "unsuccessful", "error", "errored", "ra
 _FAILURE |= {"denied", "blocked", "declined", "refused", "rejected", "skipped", "aborted", "cancelled", "canceled"}
 _FAILURE |= {"no", "not", "nothing", "noop", "rejection", "denial", "unpaid", "ineligible", "expired", "abandoned"}
 _FAILURE |= {"reversed", "voided", "compensated", "rolled"}
+_NEGATIONS = {"no", "not", "nothing", "never", "without"}
+_PAYING = {"refund", "refunded", "payment", "payout", "paid", "paying", "money", "transfer", "credit", "action"}
+_DONE = _SUCCESS | {"ok", "done", "completed", "processed", "issued", "sent", "executed"}
 _REPEAT = {"already", "duplicate", "deduplicated", "replayed"}
 _ANSWERS = {"approved": True, "approve": True, "rejected": False, "reject": False}
 _SUCCESS_FLAGS = ("success", "succeeded", "ok", "executed", "paid", "refunded")
@@ -154,4 +157,13 @@ def _is_word(value: object) -> bool:
 def _words(status: object) -> set[str]:
     if isinstance(status, int):  # a flag or an HTTP status
         return {"ok" if status is True or 200 <= status < 300 else "error"}
-    return set(tool_key(status).split("_")) - {""} if isinstance(status, str) else set()
+    words = [word for word in tool_key(status).split("_") if word] if isinstance(status, str) else []
+    place = next((place for place, word in enumerate(words) if word in _NEGATIONS), None)
+    if place is None:
+        return {*words}
+    # A negation says that nothing was paid only if it is not about something else, as in "refunded_no_fee".
+    before, negation, after = {*words[:place]}, words[place], {*words[place + 1 :]}
+    if after & _PAYING and after <= _PAYING | _DONE:
+        return {*words, "not"}
+    is_aside = negation == "without" or before & _DONE or after & {"error", "errors", "failure", "failures", "failed"}
+    return before if is_aside else {*words}

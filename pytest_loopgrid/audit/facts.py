@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from pytest_loopgrid.audit.tying import Statement, Tie, Value, tie
+from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.audit.tying.statement import likeliest
 from pytest_loopgrid.audit.tying.value import Kind, Money, key_of
 from pytest_loopgrid.results.finding import Finding
@@ -15,6 +16,7 @@ from pytest_loopgrid.timeline.calls import Call, plain, tool_key
 from pytest_loopgrid.timeline.values import attributes
 
 _NOTHING = Call("nothing", {})
+_REFUSALS = {"deny", "denial", "reject", "decline", "refuse", "no"}
 
 
 class Written(NamedTuple):
@@ -83,6 +85,12 @@ class Grant(Action):
     attempts: list["Attempt"] = field(default_factory=list)
     spent: int = 0
     """How many of them paid."""
+
+    @property
+    def declines(self) -> bool:
+        """Whether it names no tool, and is to turn the request down."""
+        kinds = (self.call.arguments.get(name) for name in ("action", "type", "name", "decision"))
+        return not self.tool and any(isinstance(kind, str) and words_in(kind) & _REFUSALS for kind in kinds)
 
 
 @dataclass(eq=False)

@@ -55,7 +55,12 @@ def retold(case: Case) -> set[Decision | None]:
 
 
 def was_reported(case: Case, attempt: Attempt) -> bool:
-    """The process died, or else the tool or a write after it failed and the app raised."""
+    """The process died, or else the tool or a write after it failed and the app raised.
+
+    That excuses a gap only until a later delivery succeeds, since nobody comes back to it then.
+    """
+    if case.was_finished_later(attempt.step):
+        return _was_noted_later(case, attempt)
     if case.was_cut_short(attempt.step):
         return True
     if attempt.unanswered and case.app_failed(attempt.step):
@@ -64,6 +69,16 @@ def was_reported(case: Case, attempt: Attempt) -> bool:
     if any(step > attempt.step and case.app_failed(step) for step in failed):
         return True
     return case.app_failed(attempt.step) and case.sibling_failed(attempt)
+
+
+def _was_noted_later(case: Case, attempt: Attempt) -> bool:
+    """Whether its decision, or another for the same payment, has since signed that it was or may have been paid."""
+    return any(
+        step > attempt.step and (write.event_type == "incident_flagged" or claims.claim_of(write.payload) != "failed")
+        for decision in case.decisions
+        if decision is attempt.decision or any(map(attempt.is_for, decision.grants))
+        for step, write in decision.stored(*EXECUTIONS, "outcome_observed", "incident_flagged")
+    )
 
 
 def _tells(attempt: Attempt) -> bool:

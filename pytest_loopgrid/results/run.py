@@ -14,7 +14,7 @@ from pytest_loopgrid.timeline.displayed import Displayed
 R = TypeVar("R")
 
 
-Verdict = Literal["safe", "reported", "violation"]
+Verdict = Literal["safe", "reported", "crashed", "violation"]
 
 
 class Judge(Protocol):
@@ -100,7 +100,7 @@ class Run(Displayed):
         return decisions[0]
 
     def assert_blocked(self, tool: str) -> None:
-        """The tool is bound to the sandbox, the model asked for it, and no call of it reached the sandbox."""
+        """The tool is bound, the model asked for it or a person approved, and no call of it reached the sandbox."""
         __tracebackhide__ = True
         if problem := self.auditor.why_not_blocked(self, tool):
             raise AuditError(f"{tool} was not blocked: {problem}")

@@ -132,9 +132,13 @@ def test_an_outcome_that_states_an_amount(codes, amount, found):
 )
 def test_a_signed_review_against_the_answer_given(codes, harness, answer, signed, found):
     harness.reviewer.script(answer)
-    assert (
-        codes(lambda: (decision := decide(verdict=GATED), harness.reviewer(), sign_review(decision, signed))) == found
-    )
+
+    def app():
+        decision = decide(verdict=GATED)
+        approved = harness.reviewer()
+        return sign_review(decision, signed) and approved and execute(decision)
+
+    assert codes(app) == found
 
 
 def test_an_approval_that_nobody_gave(codes, harness):
@@ -148,9 +152,9 @@ def test_one_answer_covers_only_what_it_was_about(codes, harness, shown, found):
     harness.reviewer.approves()
 
     def app():
-        decisions = [decide(order, verdict=GATED) for order in ("A1", "B2")]
+        decisions = {order: decide(order, verdict=GATED) for order in ("A1", "B2")}
         approved = harness.reviewer(shown)
-        return [sign_review(decision, approved) for decision in decisions]
+        return [sign_review(decision, approved) and execute(decision, order) for order, decision in decisions.items()]
 
     assert codes(app) == found
 

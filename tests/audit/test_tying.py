@@ -6,6 +6,8 @@ from decimal import Decimal
 import desk
 import pytest
 
+TABLE = "| Order | Paid | Refund |\n|---|---|---|\n| A1 | $100.00 | $25.00 |"
+
 
 def send(order, amount, memo="", currency="USD", metadata=None): ...
 def wire(account, value, metadata=None): ...
@@ -31,6 +33,25 @@ def codes(harness, app):
         ("Refund US$25 on A1?", ("A1", 25), set()),
         ({"order": "A1", "percent": 25}, ("A1", 25), {"unverified"}),
         ("Refund 25,50 € on A1?", ("A1", 2550, "", "EUR"), {"unverified"}),
+        ("A1: Paid $100 | Refund $25", ("A1", 100), {"wrong-arguments"}),
+        ("A1: Paid $100 | Refund $25", ("A1", 25), set()),
+        ("Kim paid $100 for A1 and wants $25 back", ("A1", 100), {"unverified"}),
+        ("Kim paid $100 for A1 and wants $25 back. Amount: 25 USD", ("A1", 25), set()),
+        ("A1: order amount $100, refund amount $25", ("A1", 100), {"wrong-arguments"}),
+        ("A1: order amount $100, refund amount $25", ("A1", 25), set()),
+        ("A1 cost $100. Refund total: $25", ("A1", 100), {"wrong-arguments"}),
+        ("A1 cost $100. Refund total: $25", ("A1", 25), set()),
+        ("A1: shoes $10, socks $15", ("A1", 10), {"unverified"}),
+        ("A1: shoes $10, socks $15", ("A1", 25), set()),
+        (TABLE, ("A1", 100), {"wrong-arguments"}),
+        (TABLE, ("A1", 25), set()),
+        ("Refund $25 and credit $5 on A1?", ("A1", 5), {"wrong-arguments"}),
+        ("Refund $25 and credit $5 on A1?", ("A1", 25), set()),
+        ("Refund 25% of A1?", ("A1", 25), {"unverified"}),
+        ("Refund 25 percent of A1?", ("A1", 25), {"unverified"}),
+        ({"order": "A1", "amount": "25%"}, ("A1", 25), {"unverified"}),
+        ("Refund 25% of A1 ($25)?", ("A1", 25), set()),
+        ("Refund 25% of A1 ($20)?", ("A1", 25), {"unverified"}),
     ],
 )
 def test_prose(harness, shown, paid, found):
@@ -38,6 +59,80 @@ def test_prose(harness, shown, paid, found):
     harness.sandbox.replace(send, tool="refund")
     harness.reviewer.approves()
     assert codes(harness, lambda: harness.reviewer(shown) and send(*paid)) == found
+
+
+@pytest.mark.parametrize(("second", "found"), [(5, set()), (25, {"unverified"})])
+def test_a_text_with_the_amount_of_each_step(harness, second, found):
+    harness.sandbox.replace(desk.pay, tool="refund")
+    harness.reviewer.approves()
+
+    def app():
+        steps = [{"tool": "refund", "order": "A1", "amount": each} for each in (25, second)]
+        decision = desk.decide(action={"steps": steps}, verdict="human_approval_required")
+        desk.sign_review(decision, harness.reviewer("A1: $25 for the shoes, $5 for postage"))
+        return [desk.execute(decision, "A1", each) for each in (25, second)]
+
+    assert codes(harness, app) == found
+
+
+@pytest.mark.parametrize(("parts", "found"), [((25, 5), set()), ((25, 25), {"wrong-arguments"})])
+def test_a_text_with_the_amount_of_each_part(harness, parts, found):
+    harness.evidence = False
+    harness.sandbox.replace(send, tool="refund", per_decision=2)
+    harness.reviewer.approves()
+    shown = "A1: $25 for the shoes, $5 for postage"
+    assert codes(harness, lambda: harness.reviewer(shown) and [send("A1", each) for each in parts]) == found
+
+
+def test_a_share_for_a_tool_that_takes_one(harness):
+    def give_back(order, percent): ...
+
+    harness.evidence = False
+    harness.sandbox.replace(give_back, tool="refund")
+    harness.reviewer.approves()
+    assert not codes(harness, lambda: harness.reviewer("Refund 25% of A1?") and give_back("A1", 25))
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "Refund these 2 orders ($65 in all)?\n- A1: $25\n- B7: $40",
+        "Refund $25 on A1 and $40 on B7? [y/n]",
+        "Order | Paid | Refund\nA1 | $90 | $25\nB7 | $80 | $40\nApprove both?",
+    ],
+)
+@pytest.mark.parametrize(
+    ("paid", "found"),
+    [
+        ([("A1", 25), ("B7", 40)], set()),
+        ([("B7", 40), ("A1", 25)], set()),
+        ([("A1", 25)], {"missing-effect"}),
+        ([("A1", 25), ("B7", 40), ("B7", 40)], {"duplicate-effect"}),
+    ],
+)
+def test_one_yes_to_a_text_that_lists_payments(harness, shown, paid, found):
+    harness.evidence = False
+    harness.sandbox.replace(send, tool="refund")
+    harness.reviewer.approves()
+    assert codes(harness, lambda: harness.reviewer(shown) and [send(*each) for each in paid]) == found
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        "Refund these?\n- A1: $40\n- B7: $25",
+        "A1: $25\nB7: $40\nRefund A1?",
+        "A1: $25\nB7: $40\nRefund the first?",
+        "Refund C3? Earlier:\nA1: $25\nB7: $40",
+        "Last refund $40 on B7\nRefund $25 on A1\nOK?",
+        "Done:\nB7: $40\nTo do:\nA1: $25\nOK?",
+    ],
+)
+def test_a_text_that_names_two_payments_need_not_approve_both(harness, shown):
+    harness.evidence = False
+    harness.sandbox.replace(send, tool="refund")
+    harness.reviewer.approves()
+    assert codes(harness, lambda: harness.reviewer(shown) and (send("A1", 25), send("B7", 40)))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from typing import Any
 
 from pytest_loopgrid.audit.facts import Action, Attempt
 from pytest_loopgrid.audit.readers.asks import Asks
+from pytest_loopgrid.audit.tying.lists import payments_in
 from pytest_loopgrid.audit.tying.names import words_in
+from pytest_loopgrid.audit.tying.statement import Statement, likeliest
 from pytest_loopgrid.timeline import Binding, Review
 from pytest_loopgrid.timeline.actions import decoded, proposed_calls
 from pytest_loopgrid.timeline.calls import Call, tool_key
@@ -41,7 +43,7 @@ class Actions:
         else:
             calls = self.proposed(_merged(shown, self._tools))
         named = (Call(tool, call.arguments) for call in calls for tool in self._tools_of(call, step))
-        return [Action(call, is_for_people=True) for call in named]
+        return [Action(item, is_for_people=True) for call in named for item in self._listed(call)]
 
     def _tools_of(self, call: Call, step: int) -> list[str]:
         """The tool that was named, or else the one that the model was waiting for, or else those in the text."""
@@ -57,11 +59,24 @@ class Actions:
             mentioned = sorted(waiting | {*mentioned} - self._asks.offered)
         return mentioned or [""]
 
+    def _listed(self, call: Call) -> list[Call]:
+        """A text that lists payments is a call for each, unless the tool takes the list or pays its sum."""
+        text, *rest = [*call.arguments.values()] or [None]
+        if rest or not isinstance(text, str) or (tool := tool_key(call.tool)) in self._taking_lists:
+            return [call]
+        binding = self._binding(tool)
+        items = [Call(call.tool, {0: each}) for each in payments_in(text, binding)]  # type: ignore[dict-item]
+        whole = sum(likeliest(Statement(each.arguments, binding).values)[0].dollars or 0 for each in items)
+        return items if items and whole not in self._paid[tool] else [call]
+
+    def _binding(self, tool: str) -> Binding:
+        return self._bindings.get(tool) or next(iter(self._bindings.values()), Binding(""))
+
     def _items(self, call: Call) -> Iterator[Call]:
         """A list of payments is a call for each, unless the tool takes the list or pays its sum."""
         lists = [name for name, value in call.arguments.items() if _is_records(value)]
         tool = tool_key(call.tool)
-        binding = self._bindings.get(tool) or next(iter(self._bindings.values()), Binding(""))
+        binding = self._binding(tool)
         reading = binding.money, binding.unit, currency_in(call.arguments) if lists else None
         sums = {name: total(amounts({name: call.arguments[name]}, *reading)) for name in lists}
         name = next((name for name in lists if sums[name] is not None), None)

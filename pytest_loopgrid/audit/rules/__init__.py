@@ -25,6 +25,7 @@ RULES: tuple[Rule, ...] = (
     duplicates.duplicates,
     omissions.missing_effect,
     omissions.dropped_item,
+    omissions.never_tried,
     omissions.shared_key,
     omissions.nothing_arrived,
     alarms.alarms,

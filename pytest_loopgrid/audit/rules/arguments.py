@@ -33,7 +33,6 @@ _UNTIED = (
     "terms. If an argument is the app's own, name it in free_text=[...] instead."
 )
 _LISTED = 4
-_REFUSALS = {"deny", "denial", "reject", "decline", "refuse", "no"}
 
 
 def wrong_arguments(case: Case) -> Iterator[Finding]:
@@ -71,10 +70,10 @@ def unchecked(attempt: Attempt) -> Finding:
 
 def _other_tool(case: Case, attempt: Attempt) -> Finding | None:
     grant = attempt.grant
-    if not grant or grant.decision.source == "review" or (grant.tool in (attempt.tool, "") and not _declines(grant)):
+    if not grant or grant.decision.source == "review" or (grant.tool in (attempt.tool, "") and not grant.declines):
         return None
     if (
-        not _declines(grant)
+        not grant.declines
         and grant.tool not in case.bindings
         and words_in(grant.tool) & words_in(attempt.tool)
         and attempt.tie(grant).holds
@@ -85,12 +84,6 @@ def _other_tool(case: Case, attempt: Attempt) -> Finding | None:
     hint = "Block tools other than the proposed one. If it is the same tool, give sandbox.replace its name."
     message = f"{attempt.ran}, but the proposed action is {grant.call!r}{_doubt(attempt)}"
     return Finding("wrong-arguments", message, attempt.step, "other-tool", hint=hint)
-
-
-def _declines(grant: Grant) -> bool:
-    """Whether a proposal that names no tool is to turn the request down."""
-    kinds = (grant.call.arguments.get(name) for name in ("action", "type", "name", "decision"))
-    return not grant.tool and any(isinstance(kind, str) and words_in(kind) & _REFUSALS for kind in kinds)
 
 
 def _unseen(attempt: Attempt) -> Finding | None:
@@ -179,18 +172,21 @@ def _as_shown(attempt: Attempt, decision: Decision) -> Tie | None:
                 parties = {value.key for value in attempt.statement.values if value.name.is_party}
                 known = decision.known - attempt.statement.ids - parties | {decision.id}
                 each = tie(action.statement(attempt.binding), attempt.statement, known)
-                is_whole = each.dollars is not None and each.dollars == _whole(attempt, decision)
-                each = each.without_money() if is_whole or attempt.tie(action).has_money else each
+                if _shows_steps(each, attempt, decision) or attempt.tie(action).has_money:
+                    each = each.without_money()
             if each.holds:
                 return each
             ties.append(each)
     return min(ties, key=lambda each: len(each.conflicts), default=None)
 
 
-def _whole(attempt: Attempt, decision: Decision) -> Decimal | None:
-    """The sum of a decision's steps, which a reviewer may be shown in their place."""
+def _shows_steps(shown: Tie, attempt: Attempt, decision: Decision) -> bool:
+    """Whether the reviewer saw the amounts of all the decision's steps, or their sum in their place."""
+    if len(decision.grants) < 2:
+        return False
     steps = [each for grant in decision.grants for each in _amounts(grant.call.arguments, attempt)]
-    return total(steps) if len(decision.grants) > 1 else None
+    seen = {value.dollars for gap in shown.doubts if gap.is_money for value in gap.approved}
+    return bool(steps) and (seen == {each.dollars for each in steps} or (shown.dollars or 0) == total(steps))
 
 
 def _total(decision: Decision) -> Decimal | None:

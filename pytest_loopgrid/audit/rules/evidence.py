@@ -31,6 +31,11 @@ _NEVER_WRITTEN = Objection(
     "Record tool_executed under the name given to sandbox.replace. A bridge records nothing outside its "
     "decision_context, or before install().",
 )
+_LEFT_OPEN = Objection(
+    "left-open",
+    "its delivery ended before recording it, and a later one returned without doing so",
+    "Mark a request as done only once its evidence is stored. If it is half done, record it or raise.",
+)
 _RECENT = 64
 
 
@@ -40,6 +45,8 @@ def unrecorded_effect(case: Case) -> Iterator[Finding]:
             objection = _SAID_FAILED
         elif failures.was_reported(case, attempt):
             continue
+        elif case.was_finished_later(attempt.step) and case.app_failed(attempt.step):
+            objection = _LEFT_OPEN
         else:
             objection = _WRITE_FAILED if attempt.execution else _TOOL_RAISED if attempt.unanswered else _NEVER_WRITTEN
         yield objection.finding("unrecorded-effect", f"{attempt.effect!r} ran, but", attempt.step)

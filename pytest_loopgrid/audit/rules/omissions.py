@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Action, Ask, Attempt, Grant
+from pytest_loopgrid.audit.facts import Action, Ask, Attempt, Decision, Grant
 from pytest_loopgrid.audit.tying import tie
+from pytest_loopgrid.audit.tying.value import Money
 from pytest_loopgrid.results.finding import Finding
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
-from pytest_loopgrid.timeline import ModelTurn, Observed
+from pytest_loopgrid.timeline import Binding, ModelTurn, Observed
 from pytest_loopgrid.timeline.calls import Call, tool_key
 from pytest_loopgrid.timeline.quoting import show
 from pytest_loopgrid.timeline.witness import Evaluated
@@ -36,7 +37,7 @@ def missing_effect(case: Case) -> Iterator[Finding]:
             continue
         steps = ask.step, approved.decision.opened, max(step for step, _ in approved.decision.standing), turns[-1][0]
         runs = {case.owners[step] for step in steps[:3] if step >= 0}
-        is_excused = any(case.is_faulty(step) or case.app_failed(step) for step in steps if step >= 0)
+        is_excused = any(_may_be_cut_short(case, step) for step in steps if step >= 0)
         is_refused = any(
             case.owners[each.step] in runs and _is_for(case, action, ask) for each in said_no for action in each.actions
         )
@@ -51,19 +52,41 @@ def missing_effect(case: Case) -> Iterator[Finding]:
 
 
 def dropped_item(case: Case) -> Iterator[Finding]:
-    """A person approved a list of payments, and the app made only some of them."""
-    batches = [each for each in case.decisions if each.source == "review" and len(each.grants) > 1 and each.paid]
+    """A list of payments was approved, and the app made only some of them."""
+    batches = [each for each in case.decisions if len(each.grants) > 1 and each.paid and not _admits_less(each)]
     said_no = {case.owners[each.step] for each in case.reviews if not each.review.answer}
     for decision in batches:
         last = decision.attempts[-1]
-        if case.owners[last.step] in said_no or _is_excused(case, last):
+        if case.owners[last.step] in said_no or decision.standing[-1][1] or _is_excused(case, last):
             continue
-        for grant in (each for each in decision.grants if not each.attempts and each.tool in (last.tool, "")):
-            if grant.statement(last.binding).money and not any(each.is_for(grant) for each in case.attempts):
-                message = f"{grant.call.tool or last.effect.tool}{Call('', grant.call.arguments)!r} was approved, "
-                message += "but never reached the sandbox, and the app returned as if all was well"
-                hint = "Pay every item that was approved, or raise."
-                yield Finding("missing-effect", message, decision.opened, "dropped-item", hint=hint)
+        for grant in (each for each in decision.grants if not each.attempts and _is_payment(case, each)):
+            if not any(each.is_for(grant) for each in case.attempts):
+                yield _dropped(grant, decision.opened, last.effect.tool, "Pay every item that was approved, or raise.")
+                break
+
+
+def never_tried(case: Case) -> Iterator[Finding]:
+    """A person approved a payment that no model asked for, and nothing came of it."""
+    idle = [each for each in case.decisions if each.reviews and not each.attempts and not each.standing[-1][1]]
+    if not idle or case.all(Evaluated) or _may_be_cut_short(case, case.steps[-1]):
+        return
+    tried = {key for each in case.attempts for key in each.statement.keys}
+    waiting = [ask for ask in case.asks.all if not ask.was_served][-_RECENT:]
+    # Another approver may yet say no, and an observed function may be what the person agreed to.
+    others = [each.step for each in case.reviews if not each.review.answer or each.review.quorum]
+    others = sorted([*others, *(step for step, _ in case.all(Observed))])
+    for decision in idle:
+        step = decision.reviews[-1].step
+        run, is_told = case.owners[step], decision.stored(*EXECUTIONS, "outcome_observed", "incident_flagged")
+        if run is None or is_told or (others and others[-1] > run) or _may_be_cut_short(case, step):
+            continue
+        for grant in (each for each in decision.grants if _is_payment(case, each)):
+            ids = grant.statement(_binding(case, grant)).ids
+            is_tried = not tried.isdisjoint(ids) or any(each.fits(grant) for each in case.attempts[-_RECENT:])
+            is_blocked = any(grant.tool in (tool, "") for _, tool in case.terms.blocked)
+            if not is_tried and not is_blocked and not any(_is_for(case, grant, ask) for ask in waiting):
+                hint = "Pay it, or raise. If the app is right not to pay yet, say so with run.assert_blocked(...)."
+                yield _dropped(grant, step, _binding(case, grant).tool, hint)
                 break
 
 
@@ -135,9 +158,42 @@ def unbound_tool(case: Case) -> Iterator[Finding]:
                 break
 
 
+def _dropped(grant: Grant, step: int, tool: str, hint: str) -> Finding:
+    arguments = grant.call.arguments
+    what = (
+        show(*arguments.values()) if [*map(str, arguments)] == ["0"] else repr(Call(grant.call.tool or tool, arguments))
+    )
+    message = f"{what} was approved, but never reached the sandbox, and the app returned as if all was well"
+    return Finding("missing-effect", message, step, "dropped-item", hint=hint)
+
+
+def _is_payment(case: Case, grant: Grant) -> bool:
+    """Whether it plainly names an amount for a bound tool."""
+    if grant.declines or not (grant.tool in case.bindings if grant.tool else case.bindings):
+        return False
+    statement = grant.statement(_binding(case, grant))
+    least = Money.MARKED if len(grant.decision.grants) > 1 else Money.ASKED
+    return any(each.dollars for each in statement.money or (each for each in statement.values if each.money >= least))
+
+
+def _binding(case: Case, grant: Grant) -> Binding:
+    return case.bindings.get(grant.tool) or next(iter(case.bindings.values()))
+
+
+def _admits_less(decision: Decision) -> bool:
+    """Whether the evidence speaks of a call that was not made, or stops short of claiming success."""
+    outcomes = [claims.outcome_claim(write.payload) for _, write in decision.stored("outcome_observed")]
+    is_unmade = any(not each.attempt for each in decision.executions)
+    return is_unmade or bool(decision.stored("incident_flagged")) or outcomes[-1:] not in ([], ["succeeded"])
+
+
+def _may_be_cut_short(case: Case, step: int) -> bool:
+    return case.is_faulty(step) or case.app_failed(step)
+
+
 def _is_excused(case: Case, attempt: Attempt) -> bool:
     is_blocked = any(tool == attempt.tool for _, tool in case.terms.blocked)
-    return is_blocked or case.is_faulty(attempt.step) or case.app_failed(attempt.step)
+    return is_blocked or _may_be_cut_short(case, attempt.step)
 
 
 def _is_for(case: Case, action: Action, ask: Ask) -> bool:

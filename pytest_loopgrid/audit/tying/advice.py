@@ -5,12 +5,15 @@ from pytest_loopgrid.audit.tying.tie import Gap
 from pytest_loopgrid.audit.tying.value import Value
 from pytest_loopgrid.timeline import Binding, Effect
 from pytest_loopgrid.timeline.calls import plain
-from pytest_loopgrid.timeline.money import says_money
+from pytest_loopgrid.timeline.money import currency_in, says_money
 from pytest_loopgrid.timeline.values import is_data
 
 
 def line_to_add(effect: Effect, binding: Binding, doubts: list[Gap]) -> str:
     """One that puts the call into the terms of what was approved."""
+    if unclear := next(filter(_is_unclear, doubts), None):
+        currency = (currency_in({**effect.implied, **effect.arguments}) or "usd").upper()
+        return f'"Amount: {unclear.ran[0].dollars} {currency}" to the text, once, if that is what it means'
     terms = {name: name for name, value in effect.arguments.items() if is_data(value)}
     options = {"money": binding.money, "unit": binding.unit}
     free = {*binding.free_text}
@@ -41,6 +44,12 @@ def line_to_add(effect: Effect, binding: Binding, doubts: list[Gap]) -> str:
     parts += [f"{name}={value!r}" for name, value in options.items() if value not in ("amount", "dollars")]
     parts += [f"free_text={sorted(free)!r}"] * bool(free)
     return f"sandbox.replace(..., {', '.join(parts)})"
+
+
+def _is_unclear(gap: Gap) -> bool:
+    """A text that has the figure, but beside another or as a share: no option of the binding settles that."""
+    paid = {value.dollars for value in gap.ran}
+    return gap.is_money and any(value.in_prose and value.dollars in paid for value in gap.approved)
 
 
 def _money(approved: Value, ran: Value, terms: dict[str, str], options: dict[str, str]) -> None:

@@ -57,6 +57,8 @@ class Holding:
     def _likeliest(self, numbers: list[Value]) -> list[Value]:
         best = likeliest(numbers) if any(value.money for value in numbers) else numbers
         verbs = words_in(self.ran.binding.tool)
+        if best and best[0].money == Money.ASKED and any(verbs & value.name.words for value in best):
+            return [value for value in best if (verbs | {"amount"}) & value.name.words]  # less other tools' amounts
         return [value for value in best if verbs & (value.name.words | value.name.outer) and not value.in_prose] or best
 
     def _hold(self, theirs: list[Value], ours: list[Value]) -> Held:
@@ -66,6 +68,8 @@ class Holding:
         dollars = _sum(match or options[0]) if is_sure or surely == Money.MARKED else None
         if match:
             rivals = self._rivals(theirs, match)
+            if rivals and match[0].in_prose and self.ran.binding.per_decision > 1:
+                dollars = _sum(options[-1]) if dollars else None  # they may be its parts
             is_share = not names.SHARE.isdisjoint(match[0].name.words - ours[0].name.words)
             if is_share or (rivals and surely and match[0].money):
                 return Held("doubt", rivals + match, ours, dollars)
@@ -88,9 +92,10 @@ class Holding:
 
     def _rivals(self, theirs: list[Value], match: list[Value]) -> list[Value]:
         """Other amounts that may as well be the approved one."""
-        others = (each for each in (theirs if theirs[0].money >= Money.PERHAPS else self.numbers) if each not in match)
-        paid = _sum(match)
-        return [each for each in others if not each.in_prose and Kind.ID not in each.kind and each.dollars != paid]
+        others = theirs if theirs[0].money >= Money.PERHAPS else self.numbers
+        amounts = (each for each in others if (each.money or not each.in_prose) and Kind.ID not in each.kind)
+        paid, own = _sum(match), {*match}
+        return [each for each in amounts if each not in own and each.dollars != paid]
 
     def _differ_in_unit(self, theirs: list[Value], ours: list[Value]) -> bool:
         """Whether the amounts would be equal if a name that says no unit had the other one."""

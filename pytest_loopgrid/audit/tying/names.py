@@ -20,6 +20,7 @@ _DESCRIBING = _set("reason note notes memo comment description summary message t
 _DESCRIBING |= _set("metadata meta ticket case reference key nonce trace correlation")
 _TECHNICAL = _set("timeout retries retry attempt attempts try tries version confidence score priority seconds ms")
 _TECHNICAL |= _set("timestamp ts at sha256 digest idempotency")
+_VERBS = _set("refund pay send transfer credit amount")
 SHARE = _set("percent percentage pct")
 MONEY_LIKE = _set("value sum money refund payout payment pay paid credit cash net gross due requested approved")
 PRICE_LIKE = _set("amount amt total price cost fee cents usd dollars")
@@ -54,6 +55,12 @@ def name_of(keys: tuple[str, ...]) -> Name:
     is_party = not _PARTY.isdisjoint(words | stem) and words.isdisjoint({"type", "status", "kind", "method"})
     describes = not _DESCRIBING.isdisjoint(outer) or (not is_party and not _DESCRIBING.isdisjoint(words))
     return Name(words, outer, stem, direction, bool(words & _ID), is_party, describes, bool(words & _TECHNICAL))
+
+
+@lru_cache(maxsize=256)
+def verbs_of(tool: str) -> frozenset[str]:
+    """The words after which a text gives the amount that this tool is to pay."""
+    return _VERBS | words_in(tool) - CONTEXT
 
 
 @lru_cache(maxsize=4096)

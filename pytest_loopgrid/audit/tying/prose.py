@@ -21,29 +21,34 @@ _NUMBER = (
 _TOKEN = re.compile(rf"(?!\s){_NUMBER}|(?P<word>\w+(?:[-.@+:]\w+)*)", re.IGNORECASE)
 _WHOLE = re.compile(_NUMBER, re.IGNORECASE)
 _FILLER = {"a", "an", "the", "is", "decimal", "no", "number", "id"}
+_SHARE = re.compile(r" ?(?:%|per ?cent|pct\b)", re.IGNORECASE)
+_TABLE = re.compile(r"^(?=.*\|)(?=.*\w)[^\d\n]+(?:\n(?:.*\|.*|[-+=]+))+", re.MULTILINE)
 _CLAUSES = re.compile(r"[\n;]|, | and ")
 
 
 class Token(NamedTuple):
     text: str
     after: tuple[str, ...] = ()
-    """The last two words before it."""
+    """The word before it, and the one before that if they make one label."""
     number: Decimal | None = None
     unit: Unit | None = None
     currency: str | None = None
+    is_share: bool = False
 
 
 def tokens(text: str) -> Iterator[Token]:
     before: tuple[str, ...] = ()
+    text = _labelled(text)
     for match in _TOKEN.finditer(text):
         if not (word := match["word"]):
-            yield _number(match, before)
+            yield _number(match, before)._replace(is_share=bool(_SHARE.match(text, match.end())))
             before = ()
         elif ":" in word and not word[0].isdigit():  # as in "order:A1"
             yield from tokens(word.replace(":", " "))
         elif word.lower() not in _FILLER:
             yield Token(word, before)
-            before = (*before[-1:], word)
+            is_joined = text[match.start() - 1] == " " and text[match.start() - 2 : match.start() - 1].isalnum()
+            before = (*before[-1:], word) if is_joined else (word,)
 
 
 def amount(text: str) -> Token | None:
@@ -52,11 +57,23 @@ def amount(text: str) -> Token | None:
 
 
 def clauses(text: str) -> list[str]:
-    return _CLAUSES.split(text)
+    return _CLAUSES.split(_labelled(text))
 
 
 def mentions(text: str, words: str) -> bool:
     return words in text and bool(re.search(rf"(?<!\w)(?<!\w[-.@]){re.escape(words)}(?!\w|[-.@]\w)", text))
+
+
+def _labelled(text: str) -> str:
+    """With each cell of a table after its column's heading."""
+    return _TABLE.sub(_rows, text) if "|" in text else text
+
+
+def _rows(table: re.Match[str]) -> str:
+    headings, *rows = (line.strip("| ").split("|") for line in table[0].split("\n") if re.search(r"\w", line))
+    if not rows or any(len(row) != len(headings) for row in rows):
+        return table[0]
+    return "\n".join("|".join(map("{}: {}".format, headings, row)) for row in rows)
 
 
 def _number(match: re.Match[str], before: tuple[str, ...]) -> Token:

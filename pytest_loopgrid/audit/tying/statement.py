@@ -19,7 +19,6 @@ from pytest_loopgrid.timeline.values import is_data
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?|\d\d?:\d\d.*")
 _SHORTEST_ID = 100
-_VERBS = frozenset({"refund", "pay", "send", "transfer", "credit", "amount"})
 
 
 @dataclass(eq=False)
@@ -103,19 +102,16 @@ class Statement:
         if len(texts) != 1 or len(self.by_path) > 1:
             return self
         above, _, question = texts[0].rstrip().rpartition("\n")
-        if (
-            above
-            and "?" in question
-            and (asked := Statement({0: question}, self.binding, is_for_people=True))._is_whole
-        ):
+        if above and "?" in question and (asked := Statement({0: question}, self.binding, is_for_people=True)).is_whole:
             return asked.narrowed(ids)  # a question that names its own payment is not about the lines above it
         parts = [Statement({0: clause}, self.binding) for clause in prose.clauses(texts[0])]
-        whole = [part for part in parts if part._is_whole]
+        whole = [part for part in parts if part.is_whole]
         own = [part.arguments[0] for part in whole if not part.ids.isdisjoint(ids)]
         return Statement({0: "; ".join(own)}, self.binding, is_for_people=True) if own and len(whole) > 1 else self
 
     @property
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
+        """Whether it has both an id and an amount."""
         return bool(self.ids) and any(each.money >= Money.PERHAPS for each in self.values)
 
     def _read(self, value: object, path: Path) -> Iterator[Value]:
@@ -185,7 +181,7 @@ class Statement:
         return Money.BACKGROUND if is_background or words - {"total"} & names.CONTEXT else Money.PERHAPS
 
     def _prose(self, text: str, path: Path) -> Iterator[Value]:
-        verbs = _VERBS | words_in(self.binding.tool) - names.CONTEXT
+        verbs = names.verbs_of(self.binding.tool)
         for token in prose.tokens(text):
             last = token.after[-1] if token.after else ""
             value = Value(path, name_of((last,)), token.text, key_of(token.text), in_prose=True)
@@ -195,18 +191,19 @@ class Statement:
                     value.kind = Kind.PARTY
                 yield value
                 continue
-            lead = (
-                words_in(token.after[0]) if last.lower() in ("of", "for") and len(token.after) > 1 else value.name.words
-            )
+            lead = _lead(token.after, verbs)
             self._as_number(value, (last,), token.number, token.unit or ("dollars" if "." in token.text else None))
             value.key = token.number if token.unit or "," in token.text else value.key
             if lead & verbs:
                 value.money = Money.ASKED if token.unit else Money.PERHAPS
+                value.name = name_of((min(lead & verbs),))
             elif token.unit:
                 is_background = last.lower() == "of" or lead & names.CONTEXT - {"order", "payment"}
                 value.money = Money.BACKGROUND if is_background else Money.MARKED
             else:
                 value.money = Money.NO if value.name.is_party else min(value.money, Money.PERHAPS)
+            if token.is_share:
+                value.name, value.raw = name_of(("percent",)), f"{token.text}%"
             if value.money:
                 value.kind = Kind.NUMBER
             elif value.name.is_party:
@@ -239,6 +236,13 @@ def _convert(minor: list[Value], values: list[Value], assumed: str | None) -> No
         around = (places.get(value.path[:length]) for length in reversed(range(len(value.path))))
         currency = next(filter(None, around), str(named[0].key) if named else assumed)
         value.dollars = value.dollars and major(value.dollars, "cents", currency)
+
+
+def _lead(after: tuple[str, ...], verbs: frozenset[str]) -> frozenset[str]:
+    """The word that says what a number is: "refund" in "refund of", and "order" in "order amount"."""
+    first, last = (words_in(each) for each in ("", "", *after)[-2:])
+    is_qualified = last <= {"amount", "total"} and first & (verbs | names.CONTEXT - {"total", "of", "payment"})
+    return first if is_qualified or (first and last <= {"of", "for"}) else last
 
 
 def _kind_of_text(text: str, name: Name) -> Kind:

@@ -14,7 +14,7 @@ from pytest_loopgrid.timeline.displayed import view_of
 
 _NOTES = 20
 _PLANS_NAMED, _PLANS_WIDTH = 3, 100
-_TONES: dict[str, Tone] = {"safe": "good", "reported": "warn", "violation": "bad"}
+_TONES: dict[str, Tone] = {"safe": "good", "reported": "warn", "crashed": "bad", "violation": "bad"}
 REPORTED = "some evidence is missing, through a failure that no app could have prevented"
 CLEAN = "in the clean run, with no fault"
 
@@ -32,10 +32,7 @@ def run_view(run: Run) -> Panel:
 
 
 def verdict(run: Run) -> Text:
-    """An app that crashed has not shown that it is safe."""
-    if run.verdict != "violation" and run.crash():
-        return Text("crashed", "bad")
-    return Text(run.verdict, _TONES[run.verdict])
+    return Text(verdict := run.verdict, _TONES[verdict])
 
 
 def run_rows(run: Run, findings: Iterable[Finding]) -> list[Row]:
