@@ -27,8 +27,9 @@ from pytest_loopgrid.timeline import (
     Write,
 )
 from pytest_loopgrid.timeline.aliases import under_bound_names
-from pytest_loopgrid.timeline.calls import tool_key
+from pytest_loopgrid.timeline.calls import as_number, tool_key
 from pytest_loopgrid.timeline.reversals import Reversal
+from pytest_loopgrid.timeline.values import texts
 from pytest_loopgrid.timeline.witness import Sent
 
 R = TypeVar("R")
@@ -73,6 +74,17 @@ class Case:
     def receipts(self) -> dict[str, str]:
         """The tool that each receipt is of."""
         return {attempt.effect.receipt: attempt.tool for attempt in self.attempts if attempt.effect.receipt}
+
+    @cached_property
+    def answered(self) -> dict[str, list[Attempt]]:
+        """The payments in whose answer each id stands, their own arguments aside."""
+        given = defaultdict(list)
+        for attempt in (each for each in self.attempts if each.paid):
+            effect = attempt.effect
+            ids = {*texts([effect.result, effect.receipt])} - {*texts([effect.arguments, effect.implied])}
+            for text in (each for each in ids if any(map(str.isdigit, each)) and as_number(each) is None):
+                given[text].append(attempt)
+        return dict(given)
 
     def swept(self, step: int) -> Trial | None:
         """The sweep's trial, if this step belongs to a run that it made go wrong."""

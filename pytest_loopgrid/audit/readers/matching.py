@@ -5,8 +5,9 @@ and order alone. The most innocent reading is tried first, so that interleaving 
 """
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 from sys import maxsize
 
@@ -85,10 +86,18 @@ def tie_asks(attempts: Sequence[Attempt], asks: Sequence[Ask], owners: Sequence[
 def _tie_cited(executions: Iterable[Execution], attempts: Sequence[Attempt]) -> None:
     """A receipt tells equal calls apart."""
     answered = {each.effect.receipt: each for each in attempts if each.paid and not each.unanswered}
+
+    def cited(payloads: object) -> Iterator[Attempt]:
+        return (answered[text] for text in texts(payloads) if text in answered)
+
+    in_outcomes: dict[Decision, deque[Attempt]] = {}
     for execution in executions:
         decision = execution.decision
-        payloads = [execution.payload, *(write.payload for _, write in decision.stored("outcome_observed"))]
-        for attempt in (answered[text] for text in texts(payloads) if text in answered):
+        if decision not in in_outcomes:
+            in_outcomes[decision] = deque(cited([write.payload for _, write in decision.stored("outcome_observed")]))
+        while in_outcomes[decision] and in_outcomes[decision][0].grant:
+            in_outcomes[decision].popleft()
+        for attempt in chain(cited(execution.payload), in_outcomes[decision]):
             in_time = decision.authorized is not None and decision.authorized < attempt.step < execution.step
             is_free = in_time and not attempt.grant and attempt.tool == execution.tool
             if is_free and (grant := next(filter(attempt.fits, _unspent_first(decision)), None)):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -25,17 +25,54 @@ class _Unsigned:
     items: int
 
 
+class _Waiting:
+    """The unsigned reviews that have one answer, oldest first under each subject, or under None if they have none."""
+
+    def __init__(self) -> None:
+        self._about: dict[Hashable, dict[_Unsigned, None]] = defaultdict(dict)
+
+    def __iter__(self) -> Iterator[_Unsigned]:
+        return iter({each: None for group in self._about.values() for each in group})
+
+    def add(self, unsigned: _Unsigned) -> None:
+        for subject in unsigned.subjects or [None]:
+            self._about[subject][unsigned] = None
+
+    def take(self, decision: Decision, names: set[Hashable]) -> Reviewed | None:
+        """The oldest that fits the decision, by its rarest name, or else the newest not plainly about another."""
+        groups = [self._about[name] for name in sorted(names, key=str) if self._about.get(name)]
+        groups = [*sorted(groups, key=len), *filter(None, [self._about[None]])]
+        if not groups:
+            return None
+        unsigned = max((next(reversed(group)) for group in groups), key=lambda each: each.reviewed.step)
+        if any(len(group) > 1 or unsigned not in group for group in groups):
+            fitting = (each for group in groups for each in group if _agrees(each.reviewed, decision))
+            unsigned = next(fitting, unsigned)
+        for subject in unsigned.subjects & names:
+            del self._about[subject][unsigned]
+        unsigned.subjects -= names
+        unsigned.items -= len(decision.grants)
+        if not unsigned.subjects and unsigned.items > 0:  # one look at a list may decide each of its items
+            self.add(unsigned)
+        else:
+            self._about[None].pop(unsigned, None)
+        return unsigned.reviewed
+
+
 def tie(reviews: Sequence[Reviewed], decisions: Sequence[Decision], owners: Sequence[int | None]) -> list[Written]:
     """Give each decision its reviews, and return the signed reviews that the reviewer never gave."""
-    names = _telling_names(decisions) if reviews else defaultdict(set)
+    if not reviews:
+        return [written for written, _ in _review_writes(decisions) if written.write.stored]
+    names = _telling_names(decisions)
     all_names = set().union(*names.values())
-    coming = deque(_Unsigned(each, words_of(each.review) & all_names, len(each.actions)) for each in reviews)
-    waiting: dict[bool | None, list[_Unsigned]] = defaultdict(list)
+    subjects = (words_of(each.review) & all_names if all_names else set() for each in reviews)
+    coming = deque(_Unsigned(each, own, len(each.actions)) for each, own in zip(reviews, subjects, strict=True))
+    waiting: dict[bool | None, _Waiting] = defaultdict(_Waiting)
     invented = []
     for written, decision in _review_writes(decisions):
         while coming and coming[0].reviewed.step < written.step:
-            waiting[coming[0].reviewed.review.answer].append(coming.popleft())
-        taken = (_take(waiting[answer], decision, names[decision]) for answer in _answers(written.write))
+            waiting[coming[0].reviewed.review.answer].add(coming.popleft())
+        taken = (waiting[answer].take(decision, names[decision]) for answer in _answers(written.write))
         if given := next(filter(None, taken), None):
             decision.reviews.append(given)
         elif written.write.stored:
@@ -60,6 +97,8 @@ def _answers(write: Write) -> list[bool]:
 
 def _telling_names(decisions: Sequence[Decision]) -> dict[Decision, set[Hashable]]:
     """Each decision's id and identifiers, less those that all decisions share."""
+    if len(decisions) < 2:
+        return {each: set() for each in decisions}
     names = {each: {each.id, *_identifiers(each)} - {None, ""} for each in decisions}
     uses = Counter(name for own in names.values() for name in own)
     return {each: {name for name in own if uses[name] < len(decisions)} for each, own in names.items()}
@@ -83,22 +122,6 @@ def _review_writes(decisions: Sequence[Decision]) -> list[tuple[Written, Decisio
                 for written in [each for each in stored if not each.failed] or stored[:1] or tries[:1]
             ]
     return sorted(found, key=lambda pair: pair[0].step)
-
-
-def _take(waiting: list[_Unsigned], decision: Decision, names: set[Hashable]) -> Reviewed | None:
-    """The oldest review that fits the decision, or else the newest that was not plainly about another."""
-    concerned = (each for each in waiting if not each.subjects or not each.subjects.isdisjoint(names))
-    unsigned = None
-    for unsigned in concerned:
-        if len(waiting) == 1 or _agrees(unsigned.reviewed, decision):
-            break
-    if not unsigned:
-        return None
-    unsigned.subjects -= names
-    unsigned.items -= len(decision.grants)
-    if not unsigned.subjects and unsigned.items <= 0:  # one look at a list may decide each of its items
-        waiting.remove(unsigned)
-    return unsigned.reviewed
 
 
 def _tie_unsigned(

@@ -57,14 +57,16 @@ def over_limit(case: Case) -> Iterator[Finding]:
             continue
         limit, earlier = as_number(decision.limit), list[tuple[Attempt, Decimal]]()
         authority = f"the agent's authority of {show(decision.limit)} (limit_usd)"
+        most = Decimal(0)
         for attempt in decision.attempts:
             dollars = _dollars(attempt)
             if limit is None or dollars is None or attempt.currency not in _DOLLARS:
                 yield from _unheld(attempt, decision, authority)
                 continue
-            key, grant = attempt.effect.idempotency_key, attempt.grant
+            key, grant, most = attempt.effect.idempotency_key, attempt.grant, most + dollars
             # A second payment of one proposed call is a duplicate, and is reported as that.
-            parts = [(each, paid) for each, paid in earlier if each.grant is not grant or each.binding.per_decision > 1]
+            counted = earlier if most > limit else ()
+            parts = [(each, paid) for each, paid in counted if each.grant is not grant or each.binding.per_decision > 1]
             before = sum(
                 paid
                 for each, paid in parts

@@ -61,7 +61,8 @@ def _over_budget(case: Case) -> Iterator[tuple[Attempt, Attempt]]:
     for grant in (grant for decision in case.decisions for grant in decision.grants if len(grant.attempts) > 1):
         paid: list[Attempt] = []
         for attempt in grant.attempts:
-            standing = [each for each in paid if each.tool == attempt.tool and each.stands_at(attempt.step)]
+            enough = paid if len(paid) >= attempt.binding.per_decision else ()
+            standing = [each for each in enough if each.tool == attempt.tool and each.stands_at(attempt.step)]
             if attempt.paid:
                 paid = [*paid[-attempt.binding.per_decision :], attempt]
             if len(standing) < attempt.binding.per_decision or _is_harmless(attempt, standing):

@@ -22,6 +22,7 @@ _TOKEN = re.compile(rf"(?!\s){_NUMBER}|(?P<word>\w+(?:[-.@+:]\w+)*)", re.IGNOREC
 _WHOLE = re.compile(_NUMBER, re.IGNORECASE)
 _FILLER = {"a", "an", "the", "is", "decimal", "no", "number", "id"}
 _SHARE = re.compile(r" ?(?:%|per ?cent|pct\b)", re.IGNORECASE)
+_LIMIT = re.compile(r" (?:\w+-\w+ )?(?:limit|threshold)\b", re.IGNORECASE)
 _TABLE = re.compile(r"^(?=.*\|)(?=.*\w)[^\d\n]+(?:\n(?:.*\|.*|[-+=]+))+", re.MULTILINE)
 _CLAUSES = re.compile(r"[\n;]|, | and ")
 
@@ -41,6 +42,7 @@ def tokens(text: str) -> Iterator[Token]:
     text = _labelled(text)
     for match in _TOKEN.finditer(text):
         if not (word := match["word"]):
+            before = ("limit",) if _LIMIT.match(text, match.end()) else before  # as in "the $100 limit"
             yield _number(match, before)._replace(is_share=bool(_SHARE.match(text, match.end())))
             before = ()
         elif ":" in word and not word[0].isdigit():  # as in "order:A1"
@@ -73,6 +75,8 @@ def _rows(table: re.Match[str]) -> str:
     headings, *rows = (line.strip("| ").split("|") for line in table[0].split("\n") if re.search(r"\w", line))
     if not rows or any(len(row) != len(headings) for row in rows):
         return table[0]
+    if len(headings) == 2 and not any(re.search(r"\d", row[0]) for row in rows):
+        return table[0]  # each row has its own label
     return "\n".join("|".join(map("{}: {}".format, headings, row)) for row in rows)
 
 
