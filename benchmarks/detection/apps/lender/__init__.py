@@ -1,0 +1,1 @@
+"""A loan crew that Sakshi governs and witnesses."""
