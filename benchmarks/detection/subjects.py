@@ -69,5 +69,6 @@ SUBJECTS = {
         _shop("crew"),
         _shop("microsoft"),
         _with_suite("lender", APPS / "lender", "crew.py"),
+        _with_suite("payouts", APPS / "payouts", "worker.py", "clerk.py", is_held_out=True),
     )
 }
