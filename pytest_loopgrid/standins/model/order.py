@@ -19,7 +19,7 @@ class _Taken:
     ancestry: strands.Path
 
 
-class Order:
+class TurnOrder:
     def __init__(self) -> None:
         self._taken: dict[TurnId, _Taken] = {}
 

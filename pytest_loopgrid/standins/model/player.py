@@ -16,7 +16,7 @@ from pytest_loopgrid.standins.model import asking, react
 from pytest_loopgrid.standins.model.answer import Answer
 from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.faults import UNKNOWN_CALL, ScriptFaults
-from pytest_loopgrid.standins.model.order import Order
+from pytest_loopgrid.standins.model.order import TurnOrder
 from pytest_loopgrid.standins.model.places import Place, Places
 from pytest_loopgrid.standins.model.script import JustRecorded, Script, ScriptError, choose
 from pytest_loopgrid.standins.model.straying import Straying
@@ -46,7 +46,7 @@ class Player(StandIn):
         self._faults: ScriptFaults | None = None
         self._scripts: dict[str | None, Script] = {}
         self._straying: Straying | None = None
-        self._places, self._order, self._clean_run = Places(), Order(), CleanRun()
+        self._places, self._order, self._clean_run = Places(), TurnOrder(), CleanRun()
         self._held: dict[int, tuple[Call, ...]] = {}
         self._answered: Counter[tuple[str | None, ...]] = Counter()
         self._is_recorded = False
