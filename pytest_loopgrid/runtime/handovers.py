@@ -13,9 +13,9 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pytest_loopgrid.runtime import strands, turns, work
+from pytest_loopgrid.runtime import clock, strands, turns, work
 from pytest_loopgrid.runtime.attempt import running_attempt
-from pytest_loopgrid.runtime.scheduler import scheduler
+from pytest_loopgrid.runtime.scheduler import GRACE, scheduler
 from pytest_loopgrid.runtime.user_code import is_users
 from pytest_loopgrid.runtime.work import OUTSIDE, Stopped, Work
 from pytest_loopgrid.runtime.workers import Select, Wait
@@ -138,23 +138,31 @@ def _notify(real: Real, condition: Any, n: int = 1) -> None:
 
 def _meet(condition: Any, giver: Work, strangers: list[object]) -> None:
     # The first thing that a woken thread does is to take back the condition's lock.
-    restore = condition._acquire_restore
+    restore, deadline = condition._acquire_restore, clock.real() + GRACE
 
     def restore_and_enrol(held: object) -> None:
         restore(held)
-        if strangers and not scheduler.me():
-            handover = strangers.pop()
-            if not strangers:
-                condition._acquire_restore = restore
-            with scheduler.lock:
+        with scheduler.lock:
+            if strangers and not scheduler.me():
+                handover = strangers.pop()
+                if not strangers:
+                    condition._acquire_restore = restore
                 if work.is_tests_thread() or asyncio._get_running_loop():
                     scheduler.handovers.pop(handover, None)
                 else:
                     work.adopt(giver)
                     scheduler.enrol(giver, "thread", handover)
 
+    def is_coming() -> bool:
+        """One whose wait had just timed out was already past that step, and never comes."""
+        if clock.real() > deadline:
+            condition._acquire_restore = restore
+            while strangers:
+                scheduler.handovers.pop(strangers.pop(), None)
+        return bool(strangers)
+
     condition._acquire_restore = restore_and_enrol
-    scheduler.handovers.update(dict.fromkeys(strangers, lambda: True))
+    scheduler.handovers.update(dict.fromkeys(strangers, is_coming))
 
 
 def _put(real: Real, channel: Any, item: object) -> None:

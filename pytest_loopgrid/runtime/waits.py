@@ -65,8 +65,11 @@ def may_poll(thread: threading.Thread) -> bool:
 def _wait(real: Real, condition: Any, timeout: float | None = None) -> Any:
     """Events, queues, futures, semaphores, barriers and timers all wait here."""
     worker = scheduler.me() or (_poller() if timeout else None)
-    if not worker or (timeout is not None and timeout <= 0) or not condition._is_owned():
+    if not worker or not condition._is_owned():
         return real(condition, timeout)
+    if timeout is not None and timeout <= 0:  # the real one would stand among the waiters, and pass for a stranger
+        condition._acquire_restore(condition._release_save())
+        return False
     wait = Wait(is_timed=timeout is not None)
     condition._waiters.append(wait)
     held = condition._release_save()

@@ -11,6 +11,8 @@ from textwrap import dedent
 import pytest
 
 from pytest_loopgrid import Harness
+from pytest_loopgrid.runtime import clock, handovers
+from pytest_loopgrid.runtime.scheduler import scheduler
 from pytest_loopgrid.runtime.work import outlived
 
 
@@ -75,6 +77,28 @@ async def test_a_task_on_the_tests_loop_outlives_its_harness_and_the_test_does_n
         tasks = [*(await harness.arun(app)).result, *await app()]
     closed.set()
     assert await asyncio.gather(*tasks, *await app()) == [True, True, False]
+
+
+def test_a_stranger_whose_wait_timed_out_as_it_was_woken_holds_up_no_run(monkeypatch):
+    monkeypatch.setattr(handovers, "GRACE", 0.01)
+    condition = threading.Condition()
+
+    def wait_briefly():
+        with condition:
+            threading.Condition.wait.__wrapped__(condition, 0.05)
+
+    def app():
+        handovers.unwatched(threading.Thread(target=wait_briefly).start)
+        while True:
+            with condition:
+                if condition._waiters:
+                    clock.real_sleep(0.2)
+                    return condition.notify()
+            clock.real_sleep(0.001)
+
+    with Harness() as harness:
+        assert harness.run(app).findings == []
+    assert not scheduler.handovers
 
 
 def test_workers_from_before_the_first_harness_are_waited_for():
