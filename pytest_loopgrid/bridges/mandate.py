@@ -10,7 +10,7 @@ from pytest_loopgrid.bridges.payloads import digest
 from pytest_loopgrid.bridges.tool_call import ToolCall
 from pytest_loopgrid.timeline.actions import NESTS, Proposed, proposed_calls
 from pytest_loopgrid.timeline.calls import as_number, same_value, tool_key
-from pytest_loopgrid.timeline.money import Unit, amounts, currency_in, total
+from pytest_loopgrid.timeline.money import Unit, amounts, currencies_in, currency_in, total
 
 Objection = tuple[str, str]
 """A reason code, and an explanation."""
@@ -19,6 +19,7 @@ MAX_ACTOR_ID = 128
 """The width of Core's column. PostgreSQL fails on a longer id, each time that it is sent."""
 
 _OVER_LIMIT = "over_limit", "the amount is not within authority.limit_usd"
+_FOREIGN_LIMIT = "unchecked_limit", "authority.limit_usd cannot be held against another currency"
 _UNCHECKED_LIMIT = (
     "unchecked_limit",
     "authority.limit_usd cannot be checked (propose each amount, and name its argument in amount_argument)",
@@ -153,6 +154,8 @@ class Mandate:
         limit, cost = as_number(self.limit_usd), self.cost(step, call)
         if limit is None:
             return None
+        if {*currencies_in([self.action, call.defaults | dict(call.arguments)])} - {"usd"}:
+            return _FOREIGN_LIMIT
         if len(self.steps) == 1:
             return _UNCHECKED_LIMIT if cost is None else _OVER_LIMIT if spent + cost > limit else None
         # Steps may run in different processes, and half an action helps nobody, so the whole proposal is judged.

@@ -50,6 +50,14 @@ def currency_in(values: Mapping[Any, Any]) -> str | None:
     return next((each.lower() for each in named if each and isinstance(each, str)), None)
 
 
+def currencies_in(value: object) -> Iterator[str]:
+    """Those that are named at any depth."""
+    if isinstance(value, Mapping):
+        yield from filter(None, [currency_in(value)])
+    for item in value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ():
+        yield from currencies_in(item)
+
+
 def major(number: Decimal, unit: Unit, currency: str | None) -> Decimal:
     """Cents stand for any minor unit: a yen has no parts, and a dinar has a thousand."""
     if unit == "dollars":

@@ -107,8 +107,9 @@ def test_the_limit_covers_the_sum_of_repeated_calls(desk, play, ran):
         (call("wire", sum_due=5000), {"amount_argument": "sum_due"}, ["over_limit"]),
         (call("wire", sum_due=5000), {"amount_argument": "sum_due", "amount_unit": "cents"}, []),
         (call("wire", sum_due=10001), {"amount_argument": "sum_due", "amount_unit": "cents"}, ["over_limit"]),
-        (call("remit", amount_minor=5000, currency="EUR"), {}, []),
-        (call("remit", amount_minor=5000, currency="JPY"), {}, ["over_limit"]),
+        (call("remit", amount_minor=5000, currency="USD"), {}, []),
+        (call("remit", amount_minor=90_000, currency="KWD"), {}, ["unchecked_limit"]),
+        (call("remit", amount_minor=5000, currency="JPY"), {}, ["unchecked_limit"]),
     ],
 )
 def test_money_under_another_name_is_held_to_the_limit_after_a_restart_too(desk, play, ran, asked, money, denials):
