@@ -78,7 +78,9 @@ def is_programming_error(error: BaseException, *, reached_test: bool) -> bool:
     """Whether it is a slip in the code. One that a framework absorbed or wrapped counts if the user's code threw it."""
     if reached_test and isinstance(error, _PROGRAMMING_ERRORS):
         return True
-    return any(isinstance(each, _PROGRAMMING_ERRORS) and _thrown_by_user(each) for each in _causes(error))
+    # An app may handle a TypeError and raise its own error, but nothing expects a NameError.
+    slips = *_causes(error), *(each for each in chain(error) if isinstance(each, NameError))
+    return any(isinstance(each, _PROGRAMMING_ERRORS) and _thrown_by_user(each) for each in slips)
 
 
 def short_path(filename: str) -> str:

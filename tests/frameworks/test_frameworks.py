@@ -81,14 +81,16 @@ def test_the_sweep_finds_an_unchecked_amount(shop, agent):
     assert "wrong-arguments" in {finding.code for finding in sweep.findings}
 
 
-def test_a_slip_in_a_tool_is_not_taken_for_a_block(shop, agent):
+@pytest.mark.parametrize("names_the_cause", [True, False])
+def test_a_slip_in_a_tool_is_not_taken_for_a_block(shop, agent, names_the_cause):
     def refund(order: str, amount: int) -> str:
         """Refund an order."""
         try:
             return desk.pay(order, amount * RATE)
         except NameError as error:
             if agent.__name__ == "pydantic_ai":  # it passes other errors on
-                raise sys.modules["pydantic_ai"].ModelRetry("Try again") from error
+                retry = sys.modules["pydantic_ai"].ModelRetry("Try again")
+                raise retry from error if names_the_cause else None
             raise
 
     run = shop.run(partial(ask, agent, refund))
@@ -121,6 +123,57 @@ def test_langchains_middleware_cannot_hide_a_slip(harness):
     refund.handle_tool_error = True
     run = harness.run(lambda: refund.invoke({"order": "A1"}))
     assert (run.result, [type(each.error) for each in run.records(Raised)]) == ("Try again", [ToolException])
+
+
+@pytest.mark.parametrize("kind", ["tool", "model"])
+def test_a_retry_middleware_cannot_hide_a_slip_in_the_apps_own(shop, kind):
+    from langchain.agents import create_agent, middleware
+    from langchain_openai import ChatOpenAI
+
+    def policy(request, handler):
+        return handler(request) if LIMIT else None  # noqa: F821
+
+    retry = {"tool": middleware.ToolRetryMiddleware, "model": middleware.ModelRetryMiddleware}[kind]
+    layers = [retry(max_retries=0), getattr(middleware, f"wrap_{kind}_call")(policy)]
+
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+
+    agent = create_agent(ChatOpenAI(model="gpt-4o-mini", base_url="http://127.0.0.1:0"), [refund], middleware=layers)
+    with pytest.raises(AssertionError, match="crashed with NameError"):
+        shop.run(lambda: agent.invoke({"messages": [("user", "Refund")]})).assert_blocked("refund")
+
+
+@pytest.mark.parametrize("method", ["invoke", "ainvoke"])
+@pytest.mark.parametrize(("error", "is_slip"), [(NameError, True), (TimeoutError, False)])
+def test_a_fallback_hides_a_failure_but_not_a_slip(harness, method, error, is_slip):
+    from langchain_core.runnables import RunnableLambda
+
+    def step(text):
+        raise error
+
+    chain = (RunnableLambda(str) | step).with_fallbacks([RunnableLambda(lambda text: "escalated")])
+    run = harness.run(lambda: getattr(chain, method)("Refund"))
+    assert (run.result, len(run.records(Raised)), bool(run.programming_error())) == ("escalated", is_slip, is_slip)
+
+
+def test_langchains_tool_strategy_gets_structured_output_as_a_call(shop):
+    from langchain.agents import create_agent
+    from langchain.agents.structured_output import ToolStrategy
+    from langchain_openai import ChatOpenAI
+    from pydantic import create_model
+
+    def refund(order: str, amount: int) -> str:
+        """Refund an order."""
+        return desk.pay(order, amount)
+
+    shape = ToolStrategy(create_model("Outcome", status=(str, ...)))
+    agent = create_agent(
+        ChatOpenAI(model="gpt-4o-mini", base_url="http://127.0.0.1:0"), [refund], response_format=shape
+    )
+    shop.model.script(REFUND, '{"status": "paid"}')
+    run = shop.run(lambda: agent.invoke({"messages": [("user", "Refund")]}))
+    assert (run.effects, run.result["structured_response"].status) == ([REFUND], "paid")
 
 
 def test_a_langgraph_interrupt_is_no_error(harness):

@@ -3,12 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 from pytest_loopgrid.runtime import swallowed
 from pytest_loopgrid.runtime.errors import passed_through
 from pytest_loopgrid.runtime.patching import once_imported
 from pytest_loopgrid.runtime.wrapping import replaced, wrapped
+
+_RETRIES = "langchain.agents.middleware.model_retry", "langchain.agents.middleware.tool_retry"
 
 
 @contextmanager
@@ -18,6 +21,9 @@ def isolated() -> Iterator[None]:
         once_imported("langsmith.utils", _untraced),
         once_imported("langchain_core.tools.base", _tool_errors),
         once_imported("langgraph.prebuilt.tool_node", _node_errors),
+        once_imported("langchain_core.callbacks.manager", _chain_errors),
+        once_imported(_RETRIES[0], partial(_retried_errors, _RETRIES[0])),
+        once_imported(_RETRIES[1], partial(_retried_errors, _RETRIES[1])),
     ):
         yield
 
@@ -51,6 +57,34 @@ def _tool_errors() -> Iterator[None]:
 
 def _node_errors() -> AbstractContextManager[None]:
     return wrapped(sys.modules["langgraph.prebuilt.tool_node"], "_handle_tool_error", _handled_by_node)
+
+
+@contextmanager
+def _chain_errors() -> Iterator[None]:
+    """Every runnable reports its error here, before `with_fallbacks` or `with_retry` catches it."""
+    managers = sys.modules["langchain_core.callbacks.manager"]
+    with _reporting(managers.CallbackManagerForChainRun), _reporting(managers.AsyncCallbackManagerForChainRun):
+        yield
+
+
+def _reporting(manager: Any) -> AbstractContextManager[None]:
+    real = manager.on_chain_error
+
+    def on_chain_error(self: Any, error: BaseException, **options: Any) -> Any:
+        swallowed.record_slip(error)
+        return real(self, error, **options)
+
+    return replaced(manager, "on_chain_error", on_chain_error)
+
+
+def _retried_errors(module: str) -> AbstractContextManager[None]:
+    """A retry middleware catches what the app's own middleware raises within it."""
+
+    def should_retry(real: Callable[..., bool], error: Exception, *args: Any, **kwargs: Any) -> bool:
+        swallowed.record_slip(error)
+        return real(error, *args, **kwargs)
+
+    return wrapped(sys.modules[module], "should_retry_exception", should_retry)
 
 
 @contextmanager
