@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pytest_loopgrid.timeline.calls import Call
 
 Failure = Literal["timeout", "outage", "content_filter", "length", "stream_cut"]
+ToolChoice = Literal["auto", "none", "required"]
 TurnId = tuple[str | None, int]
 """The name of a script, which for most is their agent's, and a position in it."""
 
@@ -32,6 +33,9 @@ class ModelRequest:
     schemas: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False, repr=False)
     """The JSON Schema of each tool's arguments."""
     streamed: bool = field(default=False, compare=False, repr=False)
+    tool_choice: ToolChoice = field(default="auto", compare=False, repr=False)
+    parallel: bool = field(default=True, compare=False, repr=False)
+    """Whether one reply may hold several calls."""
 
     @property
     def tool_results(self) -> tuple[str, ...]:

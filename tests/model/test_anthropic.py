@@ -75,7 +75,8 @@ def test_a_whole_message_at_the_token_limit_lacks_the_value_that_was_cut(model):
 
 def test_a_stream_that_ends_early(model):
     model.script(Reply(calls=(REFUND,), failure="stream_cut"))
-    assert list(whole(stream=True))[-1].delta.partial_json == '{"order": "A1", "amount": 2'
+    _, _, *deltas = whole(stream=True)
+    assert "".join(each.delta.partial_json for each in deltas) == '{"order": "A1", "amount": 2'
 
 
 def test_a_client_loads_tls_roots_only_to_connect(model, monkeypatch, tmp_path):

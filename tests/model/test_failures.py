@@ -54,9 +54,11 @@ def test_a_call_is_cut_at_the_token_limit(model):
 
 def test_a_stream_ends_without_its_closing_events(model):
     model.script(*[Reply(calls=(REFUND,), failure="stream_cut")] * 2)
-    last = list(ASK["chat"](stream=True))[-1].choices[0]
-    assert (last.delta.tool_calls[0].function.arguments, last.finish_reason) == (CUT, None)
-    assert list(ASK["responses"](stream=True))[-1].delta == CUT
+    _, *choices = (chunk.choices[0] for chunk in ASK["chat"](stream=True))
+    assert "".join(each.delta.tool_calls[0].function.arguments for each in choices) == CUT
+    assert choices[-1].finish_reason is None
+    _, _, _, *deltas = ASK["responses"](stream=True)
+    assert "".join(each.delta for each in deltas) == CUT
     assert [request.streamed for request in model.requests] == [True, True]
 
 

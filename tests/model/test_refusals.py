@@ -14,6 +14,8 @@ ITEM = {"type": "function_call", "call_id": "c1", "name": "refund", "arguments":
 OUTPUT = {"type": "function_call_output", "call_id": "c1", "output": "ok"}
 USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "refund", "input": {}}]}
 USED = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "ok"}]}
+SAID, TEXT = {"role": "assistant", "content": "On it."}, {"type": "text", "text": "ok"}
+FLAT = {"type": "function", "name": "refund"}
 
 
 def asked(*ids, name="refund", arguments="{}"):
@@ -23,6 +25,14 @@ def asked(*ids, name="refund", arguments="{}"):
 
 def result(id):
     return {"role": "tool", "tool_call_id": id, "content": "ok"}
+
+
+def answered(content):
+    return {"messages": [USER, asked("a"), {**result("a"), "content": content}]}
+
+
+def used(*blocks):
+    return {"messages": [USER, USE, {"role": "user", "content": blocks}]}
 
 
 def offering(name="refund", **function):
@@ -54,6 +64,21 @@ REFUSED = {
     "open strict tool": (CHAT, offering(strict=True, parameters={"type": "object"}), "additionalProperties"),
     "open within": (CHAT, shaped(OPEN_WITHIN), "additionalProperties"),
     "optional property": (CHAT, shaped({**CLOSED, "required": []}), "lacks 'a'"),
+    "nullable and open": (CHAT, shaped({"type": ["object", "null"]}), "additionalProperties"),
+    "a message in between": (CHAT, {"messages": [USER, asked("a"), SAID, result("a")]}, "followed at once"),
+    "a message a call": (CHAT, {"messages": [USER, asked("a"), asked("b"), result("a"), result("b")]}, "at once"),
+    "result as a dict": (CHAT, answered({"receipt": "re_1"}), "'messages[2].content'"),
+    "result as rows": (CHAT, answered([{"receipt": "re_1"}]), "'messages[2].content'"),
+    "result as null": (CHAT, answered(None), "'messages[2].content'"),
+    "arguments as a dict": (CHAT, {"messages": [USER, asked("a", arguments={}), result("a")]}, "string of JSON"),
+    "bare function": (CHAT, {"messages": [USER], "tools": [{"name": "refund"}]}, "'tools.type'"),
+    "flat function": (CHAT, {"messages": [USER], "tools": [FLAT]}, "'tools.function'"),
+    "flat format": (CHAT, {"messages": [USER], "response_format": {"type": "json_schema"}}, "format.json_schema"),
+    "choice by name": (CHAT, {**offering(), "tool_choice": "refund"}, "'tool_choice'"),
+    "output as a dict": (RESPONSES, {"input": [USER, ITEM, {**OUTPUT, "output": {}}]}, "'input[2].output'"),
+    "item's arguments": (RESPONSES, {"input": [USER, {**ITEM, "arguments": {}}, OUTPUT]}, "string of JSON"),
+    "chat's part": (RESPONSES, {"input": [{**USER, "content": [TEXT]}]}, "part type 'text'"),
+    "chat's tool": (RESPONSES, {"input": "Hi", "tools": offering()["tools"]}, "'tools.name'"),
     "orphan output": (RESPONSES, {"input": [USER, OUTPUT]}, "No tool call"),
     "no output": (RESPONSES, {"input": [USER, ITEM]}, "No tool output"),
     "no input": (RESPONSES, {"input": []}, "must be provided"),
@@ -62,12 +87,21 @@ REFUSED = {
     "dotted function": (RESPONSES, {"input": "Hi", "tools": [{"type": "function", "name": "a.b"}]}, "Invalid name"),
     "orphan tool_result": (MESSAGES, {"messages": [USED]}, "answers no call"),
     "unanswered tool_use": (MESSAGES, {"messages": [USER, USE, USER]}, "followed at once"),
+    "text ahead of a result": (MESSAGES, used(TEXT, *USED["content"]), "must come before"),
+    "tool_result as a dict": (MESSAGES, used({**USED["content"][0], "content": {}}), "tool_result.content"),
+    "no max_tokens": (MESSAGES, {"messages": [USER], "max_tokens": None}, "'max_tokens'"),
+    "OpenAI's tool": (MESSAGES, offering(), "'input_schema'"),
+    "choice as text": (MESSAGES, {"messages": [USER], "tool_choice": "auto"}, "'tool_choice'"),
     "system role": (MESSAGES, {"messages": [{"role": "system", "content": "Hi"}, USER]}, "Invalid role"),
     "no schema": (MESSAGES, {"messages": [USER], "tools": [{"name": "refund"}]}, "input_schema"),
 }
 ACCEPTED = {
     "results in any order": (CHAT, {"messages": [USER, asked("a", "b"), result("b"), result("a")]}),
     "a mistake echoed": (CHAT, {"messages": [USER, asked("a", name="no.such tool", arguments='{"a'), result("a")]}),
+    "text, then a call": (CHAT, {"messages": [USER, SAID, asked("a"), result("a")]}),
+    "result in parts": (CHAT, answered([TEXT])),
+    "a lax server": (CHAT, {**answered({"receipt": "re_1"}), "model": "llama3.2"}),
+    "text after a result": (MESSAGES, used(*USED["content"], TEXT)),
     "legacy function": (CHAT, {"messages": [USER, {"role": "function", "name": "refund", "content": "ok"}]}),
     "open but not strict": (CHAT, offering(parameters={"type": "object"})),
     "strict with no parameters": (CHAT, offering(strict=True)),

@@ -97,7 +97,8 @@ class _Turn:
             if not self._structured and self.hindsight.led_to(self.id) and _NUMERAL.search(reply.text):
                 yield "times100"  # an app may read the amount out of prose
         follower = self.hindsight.followers.get(self.id)
-        for tool in request.tools:  # once in a conversation, when the model has done all that it was asked
+        on_offer = () if request.tool_choice == "none" else request.tools
+        for tool in on_offer:  # once in a conversation, when the model has done all that it was asked
             is_last_chance = not (follower and tool in follower.request.tools)
             if is_last_chance and tool_key(tool) in self.hindsight.bindings and self._unasked(tool):
                 yield "unasked", tool
@@ -107,7 +108,10 @@ class _Turn:
         self.hindsight.catch_up()
         if binding := self._binding(call, self.id):
             yield from _offered(self._mistakes(call), binding)
-            yield from ("repeated", "doubled", "skipped", "after_unknown")
+            request = self.turn.request
+            ruled_out = ["doubled", "after_unknown"] * (not request.parallel)
+            ruled_out += ["skipped"] * (request.tool_choice == "required")
+            yield from (kind for kind in ("repeated", "doubled", "skipped", "after_unknown") if kind not in ruled_out)
         elif self.hindsight.bindings and self.id not in self.hindsight.followers:
             # The model is never told how this call went: it is a structured answer in the form of a call.
             yield from _offered(self._mistakes(call), next(iter(self.hindsight.bindings.values())))

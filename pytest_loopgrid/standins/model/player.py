@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from pytest_loopgrid.isolation import real_keys
 from pytest_loopgrid.runtime import tools
 from pytest_loopgrid.standins import Branch, Context, StandIn
-from pytest_loopgrid.standins.model import asking, react
+from pytest_loopgrid.standins.model import asking, possible, react
 from pytest_loopgrid.standins.model.answer import Answer
 from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.faults import UNKNOWN_CALL, ScriptFaults
@@ -20,7 +20,7 @@ from pytest_loopgrid.standins.model.order import TurnOrder
 from pytest_loopgrid.standins.model.places import Place, Places
 from pytest_loopgrid.standins.model.script import JustRecorded, Script, ScriptError, choose
 from pytest_loopgrid.standins.model.straying import Straying
-from pytest_loopgrid.timeline import Alarm, Message, ModelRequest, ModelTurn, Raised, Record, Reply
+from pytest_loopgrid.timeline import Alarm, Binding, Message, ModelRequest, ModelTurn, Raised, Record, Reply
 from pytest_loopgrid.timeline.calls import Call
 
 if TYPE_CHECKING:
@@ -164,7 +164,21 @@ class Player(StandIn):
                 f"the model was asked{asker} beyond its script (request {len(self.requests)}){advice}"
             )
         self._hold_back_real_tools(request, place.played.reply)
+        if obstacle := possible.obstacle(request, place.played.reply):
+            place = self._instead_of_the_impossible(place, obstacle)
         return replace(place, step=self._timeline.add(place.played))
+
+    def _instead_of_the_impossible(self, place: Place, obstacle: str) -> Place:
+        """A test that binds no tool pays nothing, and may script what it likes."""
+        turn = place.played
+        if not self._straying and any(isinstance(record, Binding) for record in self._timeline.records):
+            raise self.unscripted(
+                f"no real model could give turn {place.position + 1} of {place.script.title} to the app's request, "
+                f"since {obstacle}"
+            )
+        if self._straying and turn.request.tool_choice == "none":  # such as a fallback that has no tools
+            return replace(place, played=ModelTurn(turn.request, place.script.closing_words(len(place.script.turns))))
+        return place
 
     def _hold_back_real_tools(self, request: ModelRequest, reply: Reply) -> None:
         """If a replaced name is mistyped, the tool that was meant would run for real."""

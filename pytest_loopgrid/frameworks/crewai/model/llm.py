@@ -182,8 +182,10 @@ class LLMCall:
         for piece in pieces(answer.text):
             self.llm._emit_stream_chunk_event(piece, **source)
         for index, call in enumerate(answer.calls):
-            for chunk in "", call.arguments:
-                so_far = {**chat_completions.tool_call(replace(call, arguments=chunk)), "index": index}
+            arguments = ""
+            for chunk in "", *pieces(call.arguments):
+                arguments += chunk
+                so_far = {**chat_completions.tool_call(replace(call, arguments=arguments)), "index": index}
                 self.llm._emit_stream_chunk_event(chunk, tool_call=so_far, call_type=LLMCallType.TOOL_CALL, **source)
 
     def _completed(self, answer: Answer, response: Any) -> Any:

@@ -107,7 +107,14 @@ def _request(messages: Sequence[FrameworkMessage], options: Mapping[str, Any], s
     instructions = [Message("system", options["instructions"])] if options.get("instructions") else []
     told = chat_completions.joined([*instructions, *(part for message in messages for part in _read(message))])
     tools = [tool if isinstance(tool, Mapping) else _described(tool) for tool in options.get("tools") or ()]
-    return ModelRequest(told, chat_completions.read_tools(tools), None, chat_completions.read_schemas(tools), stream)
+    return ModelRequest(
+        told,
+        chat_completions.read_tools(tools),
+        schemas=chat_completions.read_schemas(tools),
+        streamed=stream,
+        tool_choice=chat_completions.read_choice(options.get("tool_choice")) if tools else "none",
+        parallel=options.get("allow_multiple_tool_calls") is not False,
+    )
 
 
 def _described(tool: Any) -> Mapping[str, Any]:

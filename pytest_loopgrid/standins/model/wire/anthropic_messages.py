@@ -110,4 +110,5 @@ def _streamed_blocks(answer: Answer) -> Iterator[tuple[Json, list[Json]]]:
     if answer.text:
         yield {"type": "text", "text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(answer.text)]
     for call in answer.calls:
-        yield _tool_use(call, {}), [{"type": "input_json_delta", "partial_json": call.arguments}]
+        fragments = pieces(call.arguments)
+        yield _tool_use(call, {}), [{"type": "input_json_delta", "partial_json": piece} for piece in fragments]

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pytest_loopgrid.standins.model.answer import Answer, SentCall, pieces, read_call
 from pytest_loopgrid.timeline import Message, Reply
+from pytest_loopgrid.timeline.conversation import ToolChoice
 
 Json = Mapping[str, Any]
 
@@ -48,6 +49,13 @@ def read_schemas(tools: Iterable[Json] | None) -> dict[str, Json]:
     functions = (tool.get("function", tool) for tool in tools or ())
     schemas = ((each.get("name"), each.get("parameters") or each.get("input_schema")) for each in functions)
     return {name: schema for name, schema in schemas if name and schema}
+
+
+def read_choice(choice: str | Json | None) -> ToolChoice:
+    """In any protocol's words. A choice that names a tool requires a call."""
+    if isinstance(choice, Mapping):
+        choice = choice.get("allowed_tools", choice).get("mode") or choice["type"]
+    return "auto" if choice in (None, "auto") else "none" if choice == "none" else "required"
 
 
 def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
@@ -124,9 +132,16 @@ def _head(answer: Answer, body: Json, kind: str) -> Json:
     return {"id": completion_id(answer), "object": kind, "created": CREATED, "model": body.get("model", "scripted")}
 
 
+def _logprobs(text: str | None) -> Json:
+    """A scripted model is sure of every word."""
+    return {"content": [{"token": each, "logprob": 0.0, "top_logprobs": []} for each in pieces(text or "")]}
+
+
 def _choices(body: Json, finish_reason: str | None, **content: Json) -> list[Json]:
     """A request for `n` choices takes one turn, and gets it that many times."""
-    choice = {**content, "logprobs": None, "finish_reason": finish_reason}
+    (said,) = content.values()
+    logprobs = _logprobs(said.get("content")) if body.get("logprobs") else None
+    choice = {**content, "logprobs": logprobs, "finish_reason": finish_reason}
     return [{"index": index, **choice} for index in range(body.get("n") or 1)]
 
 
@@ -136,4 +151,5 @@ def _deltas(answer: Answer) -> Iterator[Json]:
         yield {"content": piece}
     for index, call in enumerate(answer.calls):
         yield {"tool_calls": [{"index": index, **tool_call(SentCall(call.id, call.name, ""))}]}
-        yield {"tool_calls": [{"index": index, "function": {"arguments": call.arguments}}]}
+        for piece in pieces(call.arguments):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}

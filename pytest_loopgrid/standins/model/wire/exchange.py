@@ -9,7 +9,7 @@ from typing import Protocol
 
 from pytest_loopgrid.runtime.http import NoReply, Response
 from pytest_loopgrid.standins.model import asking, react
-from pytest_loopgrid.standins.model.answer import Answer, SentCall
+from pytest_loopgrid.standins.model.answer import Answer, SentCall, read_call
 from pytest_loopgrid.standins.model.player import Player, UnscriptedError
 from pytest_loopgrid.standins.model.wire import (
     anthropic_messages,
@@ -18,6 +18,7 @@ from pytest_loopgrid.standins.model.wire import (
     errors,
     refusals,
     responses,
+    shapes,
 )
 from pytest_loopgrid.standins.model.wire.chat_completions import Json
 from pytest_loopgrid.timeline import Message, ModelRequest, Reply
@@ -38,6 +39,7 @@ class Codec(Protocol):
 
 
 _CODECS: dict[str | None, Codec] = {"responses": responses, "messages": anthropic_messages}
+_SHAPES = {"chat/completions": shapes.of_chat, "responses": shapes.of_responses, "messages": shapes.of_anthropic}
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class Exchange:
         if not self.api:
             return self._answer_without_a_turn()
         try:
+            if self._has_makers_rules and (reason := next(_SHAPES[self.api](self.body), None)):
+                return self._refuse(reason)
             messages = self._messages()
             request, reason = self._request(messages), next(self._refusals(messages), None)
         except _MALFORMED as error:
@@ -103,6 +107,10 @@ class Exchange:
     @property
     def _codec(self) -> Codec:
         return _CODECS.get(self.api, chat_completions)
+
+    @property
+    def _has_makers_rules(self) -> bool:
+        return refusals.has_makers_rules(self.host, str(self.body.get("model")))
 
     def _answer_without_a_turn(self) -> Response:
         if self.path.endswith("/embeddings") and "input" in self.body:
@@ -124,16 +132,23 @@ class Exchange:
         streamed = bool(self.body.get("stream"))
         request = react.read_request(ModelRequest(messages, names, asking.asker.get(), schemas, streamed))
         if asking.continuing.get() and not request.agent:
-            return replace(request, agent=self.model.who_began(request))
-        return request
+            request = replace(request, agent=self.model.who_began(request))
+        if not request.tools:  # a framework that respells a call has the model write it out as text
+            return request if asking.continuing.get() else replace(request, tool_choice="none")
+        choice = self.body.get("tool_choice")
+        is_single = isinstance(choice, dict) and choice.get("disable_parallel_tool_use")
+        parallel = self.body.get("parallel_tool_calls") is not False and not is_single
+        return replace(request, tool_choice=chat_completions.read_choice(choice), parallel=parallel)
 
     def _refusals(self, messages: tuple[Message, ...]) -> Iterator[str]:
-        body, is_strict = self.body, refusals.has_makers_rules(self.host, str(self.body.get("model")))
+        body, is_strict = self.body, self._has_makers_rules
         if self.api != "responses":
             if not body["messages"]:
                 yield "Invalid 'messages': expected at least one message."
-            rules = refusals.of_anthropic if self.api == "messages" else refusals.of_chat
-            yield from rules(body, messages, self.cut_calls) if is_strict else ()
+            if is_strict and self.api == "messages":
+                yield from refusals.of_anthropic(body, messages, self.cut_calls)
+            elif is_strict:
+                yield from refusals.of_chat(body, self.cut_calls)
             return
         previous, continued = body.get("previous_response_id"), responses.continues(body)
         if previous and previous not in self.model.conversations and not responses.was_stored(previous):
@@ -153,11 +168,18 @@ class Exchange:
         answer = asking.respelling.get()(request, answer)
         if not (self.body.get("tools") or self.body.get("response_format")) and react.offered(request.messages):
             return react.spell(answer)
-        choice = self.body.get("tool_choice")
-        is_forced = isinstance(choice, dict) and choice.keys() & {"name", "function"} and len(request.tools) == 1
-        if is_forced and not answer.calls and answer.text.lstrip().startswith("{"):
-            return replace(answer, text="", calls=(SentCall(f"call_{answer.id}", request.tools[0], answer.text),))
+        if request.tool_choice == "required" and not answer.calls and (tool := self._shape_of(request, answer.text)):
+            return replace(answer, text="", calls=(SentCall(f"call_{answer.id}", tool, answer.text),))
         return answer
+
+    def _shape_of(self, request: ModelRequest, text: str) -> str | None:
+        """The tool whose arguments are this structured output: the one that must be called, or the one that fits."""
+        if not text.lstrip().startswith("{"):
+            return None
+        choice, keys = self.body["tool_choice"], read_call("", text).arguments.keys()
+        named = choice.get("function", choice).get("name") if isinstance(choice, dict) else None
+        fitting = [name for name, schema in request.schemas.items() if keys <= schema.get("properties", {}).keys()]
+        return named or next((each[0] for each in (request.tools, fitting) if len(each) == 1), None)
 
     def _send(self, answer: Answer) -> Response:
         if answer.failure:

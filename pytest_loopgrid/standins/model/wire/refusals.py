@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from pytest_loopgrid.standins.model.wire.chat_completions import Json
+from pytest_loopgrid.standins.model.wire.chat_completions import Json, read_message
 from pytest_loopgrid.timeline import Message
 
 _OPENAI_HOST = re.compile(r"(.+\.)?(openai\.com|openai\.azure\.com)")
@@ -20,11 +20,11 @@ def has_makers_rules(host: str, model: str) -> bool:
     return bool(_LOOPBACK.fullmatch(host)) and not _OPEN_MODEL.search(model)
 
 
-def of_chat(body: Json, messages: Sequence[Message], cut: Container[str]) -> Iterator[str]:
+def of_chat(body: Json, cut: Container[str]) -> Iterator[str]:
     yield from _roles(body["messages"], (*_OPENAI_ROLES, "tool", "function"))
     if any(message["role"] == "tool" and not message.get("tool_call_id") for message in body["messages"]):
         yield "A message with role 'tool' must have a 'tool_call_id'."
-    yield from _answered_at_once(messages, cut)
+    yield from _answered_at_once([*map(read_message, body["messages"])], cut)  # OpenAI joins no messages
     functions = [tool["function"] for tool in body.get("tools") or () if tool.get("type") == "function"]
     shape = (body.get("response_format") or {}).get("json_schema")
     yield from _definitions([*functions, shape] if shape else functions, longest_name=64)
@@ -45,11 +45,13 @@ def of_responses(body: Json, messages: Sequence[Message], cut: Container[str], i
 
 
 def of_anthropic(body: Json, messages: Sequence[Message], cut: Container[str]) -> Iterator[str]:
-    if "max_tokens" not in body:
-        yield "Missing required parameter: 'max_tokens'."
     yield from _roles(body["messages"][:1], ("user", "assistant"))
     yield from _roles(body["messages"], ("user", "assistant", "system"))  # newer models take one later on
     yield from _answered_at_once(messages, cut)
+    for message in body["messages"]:
+        kinds = [] if isinstance(message["content"], str) else [block["type"] for block in message["content"]]
+        if "tool_result" in kinds[kinds.count("tool_result") :]:
+            yield "A message's tool results must come before its other content."
     for tool in body.get("tools") or ():
         if tool.get("type") in (None, "custom"):
             yield from _name(tool["name"], longest=128)
@@ -99,7 +101,7 @@ def _name(name: str, longest: int) -> Iterator[str]:
 def _open_objects(schema: object) -> Iterator[str]:
     if not isinstance(schema, dict):
         return
-    if schema.get("type") == "object":
+    if "object" in (kind if isinstance(kind := schema.get("type"), list) else [kind]):
         if schema.get("additionalProperties") is not False:
             yield "every object must set 'additionalProperties' to false"
         if optional := _beyond(schema.get("properties") or (), schema.get("required") or ()):

@@ -121,7 +121,8 @@ def _events(response: Json) -> Iterator[tuple[str, dict[str, Any]]]:
         if item["type"] == "message":
             yield from _text_events(item["content"][0], {**place, "content_index": 0})
         else:
-            yield "function_call_arguments.delta", {**place, "delta": item["arguments"]}
+            for piece in pieces(item["arguments"]):
+                yield "function_call_arguments.delta", {**place, "delta": piece}
             yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}
         yield "output_item.done", {"output_index": index, "item": item}
     yield response["status"], {"response": response}
