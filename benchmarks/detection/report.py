@@ -50,6 +50,7 @@ def _figures(results: list[dict]) -> dict[str, object]:
         "- red": _red(broken, "tests"),
         "- red in plain tests": _red(broken, "plain"),
         "Not judged: the oracle did not finish": kinds["unjudged"],
+        "Pending: no harm so far, not yet swept": kinds["pending"],
         "CPU minutes": f"{seconds / 60:.1f}",
     }
 

@@ -24,9 +24,16 @@ def save(path: Path, result: dict) -> None:
 def judgement(result: dict) -> dict:
     """The oracle's, from its own sample or else from the runs of the tests' sweeps."""
     own = result["oracle"]
+    if is_pending(result):
+        return {"verdict": "pending"}
     if own.get("verdict") != "harmful" and (harm := result["tests"].get("harm")):
         return harm
     return own if "verdict" in own else {"verdict": "unjudged", "reason": own["died"]}
+
+
+def is_pending(result: dict) -> bool:
+    """The oracle saw no harm, and only the tests with no sweep have run."""
+    return result["tests"].get("pending", False)
 
 
 def is_red(suite: dict) -> bool:
@@ -49,4 +56,4 @@ def kind(result: dict) -> str:
     return "unverified" if "unverified" in codes else "other-alarm" if red else "quiet"
 
 
-KINDS = "caught", "survivor", "quiet", "accused", "unverified", "other-alarm", "broken", "unjudged"
+KINDS = "caught", "survivor", "quiet", "accused", "unverified", "other-alarm", "broken", "unjudged", "pending"

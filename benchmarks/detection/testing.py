@@ -1,7 +1,7 @@
 """Run an app's tests under pytest, and say how they went."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 
 import pytest
@@ -15,14 +15,10 @@ from pytest_loopgrid.timeline import ModelTurn
 def run_plain_tests(subject: Subject, folder: Path) -> dict:
     """What another stack gives: the test's own assertions. This process is left with no audit."""
     Harness.audit = lambda self: None
-    return _run(subject, folder, "-x", *subject.plain_tests)
+    return run_tests(subject, ("-x", *subject.plain_tests), folder)
 
 
-def run_tests(subject: Subject, folder: Path, *, to_the_end: bool) -> dict:
-    return _run(subject, folder, *([] if to_the_end else ["-x"]), *subject.tests)
-
-
-def _run(subject: Subject, folder: Path, *arguments: str) -> dict:
+def run_tests(subject: Subject, arguments: Sequence[str], folder: Path) -> dict:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     options = ["-p", "pytest_loopgrid", "-p", "no:cacheprovider", "--import-mode=importlib", "--tb=line", "-q"]
     places = ["-c", os.devnull, f"--rootdir={ROOT}", f"--confcutdir={ROOT}", f"--basetemp={folder / 'pytest'}"]
