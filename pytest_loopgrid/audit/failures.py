@@ -30,9 +30,11 @@ def unrepaired(decision: Decision) -> list[Written]:
 def lost(decision: Decision) -> list[Written]:
     """Unrepaired writes that are not on the chain either, one for all the tries of each."""
     seen = {each for _, write in decision.writes if write.stored and write.status != 200 for each in _identities(write)}
+    kept = {(write.event_type, key) for _, write in decision.writes if write.stored and (key := write.idempotency_key)}
     missing = []
     for written in unrepaired(decision):
-        if not written.write.signed and seen.isdisjoint(identities := _identities(written.write)):
+        is_a_copy = (written.write.event_type, written.write.idempotency_key) in kept
+        if not written.write.signed and not is_a_copy and seen.isdisjoint(identities := _identities(written.write)):
             seen.update(identities)
             missing.append(written)
     return missing

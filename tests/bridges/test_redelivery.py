@@ -31,6 +31,13 @@ def test_with_the_requests_id_as_its_key_no_delivery_pays_twice(desk):
     assert max(len(run.effects) for run in sweep.runs) == 1
 
 
+def test_a_late_copy_of_a_stored_write_may_fail(microsoft_desk):
+    """The first delivery's courier still holds the verdict that the second delivery has signed."""
+    microsoft_desk.harness.only_fault = "write:policy_evaluated:outage+write:policy_evaluated.13:outage"
+    (run,) = microsoft_desk.harness.sweep(handler(microsoft_desk, idempotency_key="request-1"), redeliver=True).runs
+    assert (len(run.effects), run.findings) == (1, [])
+
+
 @pytest.mark.loopgrid(ignore=["duplicate-effect"])
 def test_with_no_key_a_second_delivery_pays_again(microsoft_desk):
     sweep = microsoft_desk.harness.sweep(handler(microsoft_desk), redeliver=True)
