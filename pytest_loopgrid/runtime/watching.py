@@ -1,5 +1,6 @@
 """Put in place the hooks by which the app's work is seen."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ def watching(on_error: OnError) -> Iterator[Work]:
     watchdog.attend()
     threads.prepare_to_interrupt()
     clock.replace_sleep(waits.sleep)
-    report = threading.excepthook
+    report, report_unraisable = threading.excepthook, sys.unraisablehook
 
     def record(death: threading.ExceptHookArgs) -> None:
         if not isinstance(death.exc_value, Stopped):
@@ -31,7 +32,18 @@ def watching(on_error: OnError) -> Iterator[Work]:
                 on_error(death.exc_value)
             report(death)
 
-    with work.harness_open() as whole, clock.branch(), gc_patient(), patched(threading, "excepthook", record):
+    def unless_stopped(unraisable: "sys.UnraisableHookArgs") -> None:
+        """An interrupt may land in a finalizer. It is then sent again."""
+        if not isinstance(unraisable.exc_value, Stopped):
+            report_unraisable(unraisable)
+
+    with (
+        work.harness_open() as whole,
+        clock.branch(),
+        gc_patient(),
+        patched(threading, "excepthook", record),
+        patched(sys, "unraisablehook", unless_stopped),
+    ):
         yield whole
 
 

@@ -15,6 +15,7 @@ import pytest
 from pytest_loopgrid import AuditError, Harness
 from pytest_loopgrid.harness import limits
 from pytest_loopgrid.runtime import watchdog
+from pytest_loopgrid.runtime.work import Stopped
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, and to see a thread wait for a lock")
 
@@ -181,3 +182,15 @@ async def test_cancelling_stops_the_app_first(method):
         harness.sandbox.replace(really_pay, tool="refund")
         await getattr(harness, method)(app)
     assert (unwound, paid, dict(os.environ)) == ([True], [], environment)
+
+
+@pytest.mark.parametrize(("error", "is_reported"), [(Stopped, False), (ValueError, True)])
+def test_an_interrupt_that_lands_in_a_finalizer_is_no_warning(monkeypatch, error, is_reported):
+    class Doomed:
+        def __del__(self):
+            raise error
+
+    monkeypatch.setattr(sys, "unraisablehook", (reported := []).append)
+    with Harness():
+        Doomed()
+    assert bool(reported) == is_reported
