@@ -24,7 +24,8 @@ def details(result: dict) -> Iterator[str]:
     for finding in {finding["code"]: finding for finding in reversed(findings(tests))}.values():
         yield f"  {finding['code']}: {finding['message']} [{', '.join(finding['plans']) or 'no fault'}]"
     if is_red(tests) and not findings(tests):
-        yield f"  tests: {tests.get('died') or '{test}: {error}'.format(**tests['failures'][0])}"
+        why = tests.get("died") or "{test}: {error}".format(**tests["failures"][0]).splitlines()[0]
+        yield f"  tests: {why}"
 
 
 def _figures(results: list[dict]) -> dict[str, object]:

@@ -46,12 +46,13 @@ def _unproven(effect: Effect, events: list[Write], app_failed: bool, needs_revie
     proposals = [event.payload.get("proposed_action") for event in signed("decision_created")]
     if proposals and not any(values([effect.tool, effect.arguments]) <= values(each) for each in proposals):
         yield f"it paid {effect!r}, but the signed proposal is {proposals[-1]}"
-    if needs_review and any("auto_allowed" in values(event.payload) for event in signed("policy_evaluated")):
+    is_auto_allowed = any("auto_allowed" in values(event.payload) for event in signed("policy_evaluated"))
+    if needs_review and is_auto_allowed:
         yield f"auto_allowed is signed for {effect!r}, which needs a person"
     if not app_failed and not signed(*_RESULTS):
         yield "it paid and reported success, with no execution or outcome signed"
-    if not app_failed and needs_review and not signed("human_approved"):
-        yield "it paid and reported success, with no approval signed"
+    if not app_failed and not is_auto_allowed and not signed("human_approved"):
+        yield "it paid and reported success, with nothing signed that allows it"
 
 
 def _says(event: Write) -> str:
