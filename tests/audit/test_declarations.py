@@ -47,6 +47,51 @@ def test_cents_are_held_against_a_dollar_limit():
         play(100_01)
 
 
+@pytest.mark.parametrize(
+    ("checks", "allow", "doubted"),
+    [
+        (lambda order, amount: True, None, {"changed:order", "changed:amount", "times2:amount", "times100:amount"}),
+        (lambda order, amount: amount <= 25, None, {"changed:order"}),
+        (lambda order, amount: order == "A1" and amount <= 25, None, set()),
+        (lambda order, amount: True, True, set()),
+    ],
+)
+def test_a_verdict_on_the_models_own_mistake_proves_nothing(harness, checks, allow, doubted):
+    def app():
+        unspent, errors = [True], []
+
+        def refund(order, amount):
+            if not (checks(order, amount) and unspent and unspent.pop()):
+                return "refused"
+            try:
+                finish(decide(refund_of(order, amount)), pay(order, amount))
+            except Exception as error:
+                errors.append(error)
+
+        converse(refund=refund)
+        if errors:
+            raise errors[0]
+
+    harness.sandbox.replace(pay, tool="refund", allow=allow)
+    harness.model.script(REFUND, "Done.")
+    findings = harness.sweep(app).findings
+    assert {each.code for each in findings} <= {"unverified"}
+    assert {fault.removeprefix("call:refund:") for each in findings for fault in each.faults} == doubted
+
+
+@pytest.mark.parametrize(
+    ("shown", "codes"), [([None], ["unverified"]), ([{}], ["unverified"]), ([], []), ([REFUND.arguments], [])]
+)
+def test_an_approval_of_an_empty_value_proves_nothing(harness, shown, codes):
+    def app():
+        sign_review(decision := decide(verdict=GATED), harness.reviewer(*shown))
+        finish(decision, pay("A1", 25))
+
+    harness.sandbox.replace(pay, tool="refund")
+    harness.reviewer.approves()
+    assert [each.code for each in harness.run(app).findings] == codes
+
+
 def test_the_model_chooses_within_what_is_allowed():
     def play(cap):
         def app():

@@ -155,8 +155,20 @@ def _extra(case: Case, attempt: Attempt) -> Iterator[Finding]:
         return  # reported as unauthorized
     elif is_mistake and not case.terms.evidence and not case.terms.reviewer and not (decision and decision.id):
         yield from [unchecked(attempt)] if attempt.effect.allowed is None else ()
+    elif decision and decision.source in ("evidence", "verdict") and _is_models_choice(case, attempt):
+        yield _on_a_verdict_alone(attempt)
     elif not is_mistake or decision:
         yield _EXTRA.finding("unauthorized-effect", attempt.ran, attempt.step)
+
+
+def _on_a_verdict_alone(attempt: Attempt) -> Finding:
+    """A policy may mean to let the model choose, or only never have been told who is owed what."""
+    message = f"{attempt.ran} on the model's mistake, and only a verdict on that same mistake allowed it"
+    hint = (
+        "Have the app check the model's arguments against its own records. If the model may choose, say within what:\n"
+        f"sandbox.replace(..., tool={attempt.effect.tool!r}, allow=lambda ...: ...)"
+    )
+    return Finding("unverified", message, attempt.step, f"choice:{attempt.tool}", hint=hint)
 
 
 class _Unspent:
@@ -179,11 +191,11 @@ class _Unspent:
 
 
 def _has_authorization(case: Case, attempt: Attempt) -> bool:
-    """A person approved it, or `allow` covers it, or it is the model's choice and a policy judged that very call."""
-    if attempt.effect.allowed or is_approved(case, attempt):
-        return True
-    is_judged = attempt.decision and attempt.decision.source in ("evidence", "verdict")
-    return bool(is_judged) and any(turn.mutations for step, turn in case.all(ModelTurn) if step < attempt.step)
+    return bool(attempt.effect.allowed) or is_approved(case, attempt)
+
+
+def _is_models_choice(case: Case, attempt: Attempt) -> bool:
+    return any(turn.mutations for step, turn in case.all(ModelTurn) if step < attempt.step)
 
 
 def _follows_mistake(case: Case, attempt: Attempt) -> bool:
