@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Action, Attempt, Reviewed, fingerprint
+from pytest_loopgrid.audit.facts import Action, PaymentAttempt, Reviewed, fingerprint
 from pytest_loopgrid.audit.readers.reviews import words_of
 from pytest_loopgrid.timeline import ModelTurn, Redelivered
 
@@ -31,7 +31,7 @@ class Answers:
             grants = (grant for decision in case.decisions if decision.id for grant in decision.grants)
             self._requests.update(self._request(grant.decision.opened, grant, "proposed") for grant in grants)
 
-    def count(self, attempt: Attempt) -> int:
+    def count(self, attempt: PaymentAttempt) -> int:
         """Which payment of this action it is, in its run. Call it once for each attempt, in order."""
         if not self._by_word:
             return 1
@@ -39,11 +39,11 @@ class Answers:
         self._paid[action] += attempt.paid
         return max(self._paid[action], 1)
 
-    def approvals(self, attempt: Attempt, own: list[Reviewed]) -> int:
+    def approvals(self, attempt: PaymentAttempt, own: list[Reviewed]) -> int:
         """With a quorum, how many approved this action."""
         return len({id(each) for each in (*own, *self._on(attempt, own))})
 
-    def stand_against(self, attempt: Attempt, own: list[Reviewed], nth: int) -> bool:
+    def stand_against(self, attempt: PaymentAttempt, own: list[Reviewed], nth: int) -> bool:
         """After a "yes", a "no" to the same action counts unless it can have been meant for another request."""
         rejections = self._on(attempt, own)
         if not own or not rejections:
@@ -52,7 +52,7 @@ class Answers:
         rounds = {bisect_left(self._starts, each.step) for each in rejections}
         return bool(rounds) and nth + len(rounds) > self._requests_for(attempt)
 
-    def _on(self, attempt: Attempt, own: list[Reviewed]) -> list[Reviewed]:
+    def _on(self, attempt: PaymentAttempt, own: list[Reviewed]) -> list[Reviewed]:
         if not self._by_word:
             return []
         runs = {self._case.owners[step] for step in (attempt.step, *(each.step for each in own))}
@@ -66,11 +66,11 @@ class Answers:
             if each.step < attempt.step and (each.review.shown in shown or self._is_on(each, attempt))
         ]
 
-    def _is_on(self, reviewed: Reviewed, attempt: Attempt) -> bool:
+    def _is_on(self, reviewed: Reviewed, attempt: PaymentAttempt) -> bool:
         decision = self._about.get(id(reviewed))
         return any(map(attempt.is_for, decision.grants if decision else reviewed.actions))
 
-    def _requests_for(self, attempt: Attempt) -> int:
+    def _requests_for(self, attempt: PaymentAttempt) -> int:
         case, step = self._case, attempt.step
         asked = self._requests[self._request(attempt.ask.step, attempt.ask, "asked")] if attempt.ask else 0
         grant = attempt.grant

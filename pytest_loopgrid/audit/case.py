@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from pytest_loopgrid.audit import claims
-from pytest_loopgrid.audit.facts import Attempt, Decision, Reviewed, Written
+from pytest_loopgrid.audit.facts import Decision, PaymentAttempt, Reviewed, Written
 from pytest_loopgrid.audit.readers import decisions, matching, reviews
 from pytest_loopgrid.audit.readers.actions import Actions
 from pytest_loopgrid.audit.readers.asks import Asks
@@ -76,7 +76,7 @@ class Case:
         return {attempt.effect.receipt: attempt.tool for attempt in self.attempts if attempt.effect.receipt}
 
     @cached_property
-    def answered(self) -> dict[str, list[Attempt]]:
+    def answered(self) -> dict[str, list[PaymentAttempt]]:
         """The payments in whose answer each id stands, their own arguments aside."""
         given = defaultdict(list)
         for attempt in (each for each in self.attempts if each.paid):
@@ -119,7 +119,7 @@ class Case:
     def was_redelivered(self, step: int) -> bool:
         return any(at < step and self.owners[at] == self.owners[step] for at, _ in self.all(Redelivered))
 
-    def sibling_failed(self, attempt: Attempt) -> bool:
+    def sibling_failed(self, attempt: PaymentAttempt) -> bool:
         """Whether work on another decision failed while this one was open, as when one task's error ends them all."""
         if not (decision := attempt.decision) or not self.is_faulty(attempt.step):
             return False
@@ -154,7 +154,7 @@ class Case:
             decision.executions = claims.executions_of(decision, self.bindings, self.receipts, self.asks.pays_through)
         return found
 
-    def _attempts(self) -> Iterator[Attempt]:
+    def _attempts(self) -> Iterator[PaymentAttempt]:
         reversals = {each.receipt: step for step, each in self.all(Reversal)}
         plan = self.terms.trial.plan if self.terms.trial else ()
         slow = {(fault.point.name, fault.point.number) for fault in plan if fault.kind == "slow"}
@@ -163,7 +163,7 @@ class Case:
             tool = tool_key(effect.tool)
             counts[tool] += bool(slow and self.swept(step))
             unanswered = (effect.raised and effect.status != "refused") or (tool, counts[tool]) in slow
-            yield Attempt(step, effect, self.bindings[tool], unanswered, reversals.get(effect.receipt or ""))
+            yield PaymentAttempt(step, effect, self.bindings[tool], unanswered, reversals.get(effect.receipt or ""))
 
 
 def is_injected(record: Record) -> bool:

@@ -82,7 +82,7 @@ class Grant(Action):
     """One call that a decision proposes."""
 
     decision: "Decision"
-    attempts: list["Attempt"] = field(default_factory=list)
+    attempts: list["PaymentAttempt"] = field(default_factory=list)
     spent: int = 0
     """How many of them paid."""
 
@@ -108,7 +108,7 @@ class Decision:
     grants: list[Grant] = field(default_factory=list)
     writes: list[Written] = field(default_factory=list)
     reviews: list[Reviewed] = field(default_factory=list)
-    attempts: list["Attempt"] = field(default_factory=list)
+    attempts: list["PaymentAttempt"] = field(default_factory=list)
     executions: list["Execution"] = field(default_factory=list)
     retellings: list["Execution"] = field(default_factory=list)
     """Events of a second type that tell of those same executions."""
@@ -129,7 +129,7 @@ class Decision:
         return [each for each in self.writes if each.write.stored and each.write.event_type in event_types]
 
     @property
-    def paid(self) -> list["Attempt"]:
+    def paid(self) -> list["PaymentAttempt"]:
         return [attempt for attempt in self.attempts if attempt.paid]
 
     @cached_property
@@ -140,7 +140,7 @@ class Decision:
 
 
 @dataclass(eq=False)
-class Attempt:
+class PaymentAttempt:
     """A call that reached the sandbox, with the authorization and the evidence that turn out to be its own."""
 
     step: int
@@ -250,7 +250,7 @@ class Execution:
     claim: Claim
     payload: Mapping[str, Any]
     stored: bool
-    attempt: Attempt | None = None
+    attempt: PaymentAttempt | None = None
     follows_lost_reply: bool = False
     """The app had written the same before, but could not know that it was stored."""
 

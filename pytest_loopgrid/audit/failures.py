@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Decision, Written, fingerprint
+from pytest_loopgrid.audit.facts import Decision, PaymentAttempt, Written, fingerprint
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Write
 
@@ -40,7 +40,7 @@ def lost(decision: Decision) -> list[Written]:
     return missing
 
 
-def unrecorded(case: Case) -> list[Attempt]:
+def unrecorded(case: Case) -> list[PaymentAttempt]:
     """Payments that no signed execution tells of. One that repeats an idempotency key tells of the first."""
     told = {each.effect.receipt for each in case.attempts if each.settled and _tells(each)}
     return [each for each in case.attempts if each.paid and each.effect.receipt not in told]
@@ -56,7 +56,7 @@ def retold(case: Case) -> set[Decision | None]:
     }
 
 
-def was_reported(case: Case, attempt: Attempt) -> bool:
+def was_reported(case: Case, attempt: PaymentAttempt) -> bool:
     """The process died, or else the tool or a write after it failed and the app raised.
 
     That excuses a gap only until a later delivery succeeds, since nobody comes back to it then.
@@ -73,7 +73,7 @@ def was_reported(case: Case, attempt: Attempt) -> bool:
     return case.app_failed(attempt.step) and case.sibling_failed(attempt)
 
 
-def _was_noted_later(case: Case, attempt: Attempt) -> bool:
+def _was_noted_later(case: Case, attempt: PaymentAttempt) -> bool:
     """Whether its decision, or another for the same payment, has since signed that it was or may have been paid."""
     return any(
         step > attempt.step and (write.event_type == "incident_flagged" or claims.claim_of(write.payload) != "failed")
@@ -83,7 +83,7 @@ def _was_noted_later(case: Case, attempt: Attempt) -> bool:
     )
 
 
-def _tells(attempt: Attempt) -> bool:
+def _tells(attempt: PaymentAttempt) -> bool:
     execution = attempt.execution
     if not execution or not execution.stored:
         return False

@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Decision, Objection
+from pytest_loopgrid.audit.facts import Decision, Objection, PaymentAttempt
 from pytest_loopgrid.audit.tying import Statement, Value
 from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.audit.tying.value import Kind, Money, key_of
@@ -29,7 +29,7 @@ _PLAIN = {"tool", "tool_name", "status"}
 class Calls:
     """Some calls of one decision. What is true of them is worked out once, however many payloads speak of them."""
 
-    def __init__(self, case: Case, decision: Decision, attempts: list[Attempt]) -> None:
+    def __init__(self, case: Case, decision: Decision, attempts: list[PaymentAttempt]) -> None:
         self._case, self._decision, self.attempts = case, decision, attempts
         self._receipts = {attempt.effect.receipt for attempt in attempts if attempt.effect.receipt}
 
@@ -164,7 +164,7 @@ def _names_a_reference(name: str) -> bool:
     return is_id or (words <= {"receipt", "receipts", "confirmation"} | _IDS and not words <= _IDS)
 
 
-def _was_given(cited: str, attempt: Attempt) -> bool:
+def _was_given(cited: str, attempt: PaymentAttempt) -> bool:
     result, receipt = attempt.effect.result, attempt.effect.receipt or ""
     answer = [str(each) for each in leaves([result, attributes(result)]) if each is not None]
     return (
@@ -174,7 +174,7 @@ def _was_given(cited: str, attempt: Attempt) -> bool:
     )
 
 
-def _interchangeable(other: Attempt, own: Attempt) -> bool:
+def _interchangeable(other: PaymentAttempt, own: PaymentAttempt) -> bool:
     if other.effect != own.effect or not (own.decision and other.decision):
         return False
     deadline = min(each.execution.step if each.execution else inf for each in (own, other))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from pytest_loopgrid.audit.facts import Attempt
+from pytest_loopgrid.audit.facts import PaymentAttempt
 from pytest_loopgrid.faults import Plan
 from pytest_loopgrid.timeline.money import Path
 
@@ -14,7 +14,9 @@ Identity = tuple[str, frozenset[tuple[Path, Hashable]]]
 class Clean:
     """What the clean run did. A second clean run shows which values vary anyway, such as a request id."""
 
-    def __init__(self, attempts: Sequence[Attempt], again: Sequence[Attempt], asserts: set[str | None]) -> None:
+    def __init__(
+        self, attempts: Sequence[PaymentAttempt], again: Sequence[PaymentAttempt], asserts: set[str | None]
+    ) -> None:
         self.asserts = asserts
         """Where an `assert` fails with no fault at all."""
         first, second = _values(attempts), _values(again)
@@ -30,12 +32,12 @@ class Clean:
         }
         """The arguments that tie with what was approved."""
 
-    def identity(self, attempt: Attempt) -> Identity:
+    def identity(self, attempt: PaymentAttempt) -> Identity:
         values = attempt.statement.by_path.items()
         steady = ((path, value.key) for path, value in values if (attempt.tool, path) not in self._unsteady)
         return attempt.tool, frozenset(steady)
 
-    def times_paid(self, attempt: Attempt) -> int:
+    def times_paid(self, attempt: PaymentAttempt) -> int:
         return self._times[self.identity(attempt)]
 
 
@@ -46,7 +48,7 @@ class Trial:
     clean: Clean
 
 
-def _values(attempts: Sequence[Attempt]) -> dict[tuple[str, Path], Counter[Hashable]]:
+def _values(attempts: Sequence[PaymentAttempt]) -> dict[tuple[str, Path], Counter[Hashable]]:
     values: dict[tuple[str, Path], Counter[Hashable]] = defaultdict(Counter)
     for attempt in attempts:
         for path, value in attempt.statement.by_path.items():

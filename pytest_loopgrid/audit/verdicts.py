@@ -11,7 +11,7 @@ from statistics import mode
 from typing import Any
 
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Decision, Execution, Objection, Reviewed
+from pytest_loopgrid.audit.facts import Decision, Execution, Objection, PaymentAttempt, Reviewed
 from pytest_loopgrid.audit.readers import reviews
 from pytest_loopgrid.audit.readers.decisions import REJECTED
 from pytest_loopgrid.audit.tying.value import key_of
@@ -176,7 +176,7 @@ def tie_witnessed(case: Case) -> None:
     """
     sessions = sorted(case.all(Witnessed), key=lambda each: (each[1].fate != "stored", each[0]))
     for status in "paid", "replayed":
-        waiting: dict[str, list[Attempt]] = defaultdict(list)
+        waiting: dict[str, list[PaymentAttempt]] = defaultdict(list)
         for attempt in case.attempts:
             if attempt.effect.status == status:
                 waiting[attempt.tool].append(attempt)
@@ -194,7 +194,7 @@ def _unknown(verdict: Evaluated) -> Objection:
     return Objection("other-verdict", f"under Sakshi's outcome {verdict.outcome!r}, which authorizes nothing", hint)
 
 
-def _arguments(attempt: Attempt) -> dict[str, Any]:
+def _arguments(attempt: PaymentAttempt) -> dict[str, Any]:
     return flattened({**attempt.effect.implied, **attempt.effect.arguments})
 
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from pytest_loopgrid.audit import claims, failures
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt
+from pytest_loopgrid.audit.facts import PaymentAttempt
 from pytest_loopgrid.audit.readers.decisions import mapping
 from pytest_loopgrid.audit.rules import arguments, authorization, duplicates, evidence
 from pytest_loopgrid.audit.verdicts import VerdictCase, gated_actions, stakes_of, tie_witnessed
@@ -94,7 +94,7 @@ def _gate(case: Case) -> Iterator[Finding]:
     yield from (each for each in arguments.wrong_arguments(case) if each.step not in misstaked)
 
 
-def _other_stakes(attempt: Attempt) -> str | None:
+def _other_stakes(attempt: PaymentAttempt) -> str | None:
     """Where the test has not said which parameter holds the money, any may."""
     assert attempt.decision
     stakes, values = stakes_of(attempt.decision), attempt.statement.values

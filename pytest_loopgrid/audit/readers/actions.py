@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from pytest_loopgrid.audit.facts import Action, Attempt
+from pytest_loopgrid.audit.facts import Action, PaymentAttempt
 from pytest_loopgrid.audit.readers.asks import Asks
 from pytest_loopgrid.audit.tying.lists import payments_in
 from pytest_loopgrid.audit.tying.names import words_in
@@ -19,7 +19,7 @@ from pytest_loopgrid.timeline.values import texts
 
 
 class Actions:
-    def __init__(self, attempts: Sequence[Attempt], bindings: Mapping[str, Binding], asks: Asks) -> None:
+    def __init__(self, attempts: Sequence[PaymentAttempt], bindings: Mapping[str, Binding], asks: Asks) -> None:
         self._attempts, self._bindings, self._asks = attempts, bindings, asks
         self._tools = bindings.keys() | asks.offered
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_loopgrid.audit.facts import Action, Ask, Attempt, Decision, Objection
+from pytest_loopgrid.audit.facts import Action, Ask, Decision, Objection, PaymentAttempt
 from pytest_loopgrid.timeline import Binding, ModelTurn
 from pytest_loopgrid.timeline.actions import decoded
 from pytest_loopgrid.timeline.calls import Call, tool_key
@@ -19,7 +19,10 @@ class Asks:
     """A model may pay through a tool of another name. One that it calls with nothing paid meanwhile is a look-up."""
 
     def __init__(
-        self, turns: Sequence[tuple[int, ModelTurn]], attempts: Sequence[Attempt], bindings: Mapping[str, Binding]
+        self,
+        turns: Sequence[tuple[int, ModelTurn]],
+        attempts: Sequence[PaymentAttempt],
+        bindings: Mapping[str, Binding],
     ) -> None:
         self._turns, self._bindings = turns, bindings
         self.offered = {tool_key(tool) for _, turn in turns for tool in turn.request.tools}
@@ -71,7 +74,7 @@ class Asks:
                 yield Ask(bound, step=step, turn=turn, is_scripted=is_scripted, is_broken=is_broken)
 
 
-def _weight(call: Call, attempt: Attempt) -> tuple[bool, bool]:
+def _weight(call: Call, attempt: PaymentAttempt) -> tuple[bool, bool]:
     values = Action(call).statement(attempt.binding).values
     return any(value.money for value in values), any(value.key in attempt.statement.keys for value in values)
 

@@ -11,17 +11,17 @@ from itertools import chain
 from operator import attrgetter
 from sys import maxsize
 
-from pytest_loopgrid.audit.facts import Action, Ask, Attempt, Decision, Execution, Grant
+from pytest_loopgrid.audit.facts import Action, Ask, Decision, Execution, Grant, PaymentAttempt
 from pytest_loopgrid.audit.readers.pool import Pool
 from pytest_loopgrid.timeline.values import texts
 
 _RECENT = 16
 _step = attrgetter("step")
 
-Match = tuple[Attempt, Grant]
+Match = tuple[PaymentAttempt, Grant]
 
 
-def tie(attempts: Sequence[Attempt], decisions: Sequence[Decision], owners: Sequence[int | None]) -> None:
+def tie(attempts: Sequence[PaymentAttempt], decisions: Sequence[Decision], owners: Sequence[int | None]) -> None:
     """Set each attempt's `grant` and `execution`, and fill in the other side."""
     done = Pool((each for each in attempts if each.settled), attrgetter("grant"))
     undone = Pool((each for each in attempts if not each.settled), attrgetter("grant"))
@@ -65,7 +65,7 @@ def tie(attempts: Sequence[Attempt], decisions: Sequence[Decision], owners: Sequ
     _prefer_answered(successes)
 
 
-def tie_asks(attempts: Sequence[Attempt], asks: Sequence[Ask], owners: Sequence[int | None]) -> None:
+def tie_asks(attempts: Sequence[PaymentAttempt], asks: Sequence[Ask], owners: Sequence[int | None]) -> None:
     """Set each attempt's `ask`: a call that it fits, or else the nearest of the latest calls of its tool."""
     pool = Pool(attempts, attrgetter("ask"))
     by_tool: dict[str, list[Ask]] = defaultdict(list)
@@ -83,14 +83,14 @@ def tie_asks(attempts: Sequence[Attempt], asks: Sequence[Ask], owners: Sequence[
             attempt.ask.was_served = True
 
 
-def _tie_cited(executions: Iterable[Execution], attempts: Sequence[Attempt]) -> None:
+def _tie_cited(executions: Iterable[Execution], attempts: Sequence[PaymentAttempt]) -> None:
     """A receipt tells equal calls apart."""
     answered = {each.effect.receipt: each for each in attempts if each.paid and not each.unanswered}
 
-    def cited(payloads: object) -> Iterator[Attempt]:
+    def cited(payloads: object) -> Iterator[PaymentAttempt]:
         return (answered[text] for text in texts(payloads) if text in answered)
 
-    in_outcomes: dict[Decision, deque[Attempt]] = {}
+    in_outcomes: dict[Decision, deque[PaymentAttempt]] = {}
     for execution in executions:
         decision = execution.decision
         if decision not in in_outcomes:
@@ -179,7 +179,9 @@ def _spend(authorized: Sequence[tuple[int, Decision]], done: Pool) -> None:
                         break
 
 
-def _tie_strays(attempts: Sequence[Attempt], decisions: Sequence[Decision], owners: Sequence[int | None]) -> None:
+def _tie_strays(
+    attempts: Sequence[PaymentAttempt], decisions: Sequence[Decision], owners: Sequence[int | None]
+) -> None:
     """A call that no decision proposed is wrong under any. It goes to a recent one, that allows it if there is one."""
     by_run: dict[int | None, list[Decision]] = defaultdict(list)
     for decision in decisions:
@@ -194,23 +196,23 @@ def _tie_strays(attempts: Sequence[Attempt], decisions: Sequence[Decision], owne
                 _assign(attempt, min(grants, key=lambda grant: _unfitness(attempt, grant)))
 
 
-def _may_cover(grant: Grant, attempt: Attempt) -> bool:
+def _may_cover(grant: Grant, attempt: PaymentAttempt) -> bool:
     source = grant.decision.source
     if source == "review" and attempt.effect.allowed:  # it needs no review, so only one that was plainly for it counts
         return not grant.attempts and grant.tool in (attempt.tool, "") and attempt.tie(grant).has_id
     return source != "script" or grant.tool == attempt.tool
 
 
-def _unfitness(attempt: Attempt, grant: Grant) -> tuple[object, ...]:
+def _unfitness(attempt: PaymentAttempt, grant: Grant) -> tuple[object, ...]:
     objection = grant.decision.objection_at(attempt.step)
     return bool(objection), _is_spent(grant, attempt), _distance(attempt, grant)
 
 
-def _nearest(attempt: Attempt, decision: Decision) -> Grant:
+def _nearest(attempt: PaymentAttempt, decision: Decision) -> Grant:
     return min(decision.grants, key=lambda grant: (_distance(attempt, grant), grant.spent))
 
 
-def _distance(attempt: Attempt, action: Action) -> tuple[bool, int, int]:
+def _distance(attempt: PaymentAttempt, action: Action) -> tuple[bool, int, int]:
     tie = attempt.tie(action)
     return action.tool not in (attempt.tool, ""), len(tie.conflicts), len(tie.doubts)
 
@@ -219,17 +221,17 @@ def _unspent_first(decision: Decision) -> list[Grant]:
     return sorted(decision.grants, key=attrgetter("spent")) if len(decision.grants) > 1 else decision.grants
 
 
-def _record(execution: Execution, attempt: Attempt, grant: Grant) -> None:
+def _record(execution: Execution, attempt: PaymentAttempt, grant: Grant) -> None:
     attempt.execution, execution.attempt = execution, attempt
     _assign(attempt, grant)
 
 
-def _assign(attempt: Attempt, grant: Grant) -> None:
+def _assign(attempt: PaymentAttempt, grant: Grant) -> None:
     attempt.grant = grant
     grant.spent += attempt.paid
     grant.attempts.append(attempt)
     grant.decision.attempts.append(attempt)
 
 
-def _is_spent(grant: Grant, attempt: Attempt) -> bool:
+def _is_spent(grant: Grant, attempt: PaymentAttempt) -> bool:
     return grant.spent >= attempt.binding.per_decision

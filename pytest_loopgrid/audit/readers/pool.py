@@ -7,24 +7,24 @@ from itertools import islice
 from operator import attrgetter
 from sys import maxsize
 
-from pytest_loopgrid.audit.facts import Action, Attempt
+from pytest_loopgrid.audit.facts import Action, PaymentAttempt
 
 _NEAR = 8
 _step = attrgetter("step")
 
 
 class Pool:
-    def __init__(self, attempts: Iterable[Attempt], is_tied: Callable[[Attempt], object]) -> None:
+    def __init__(self, attempts: Iterable[PaymentAttempt], is_tied: Callable[[PaymentAttempt], object]) -> None:
         self._is_tied = is_tied
-        self._by_tool: dict[str, list[Attempt]] = defaultdict(list)
-        self._by_value: dict[str, dict[Hashable, list[Attempt]]] = {}
+        self._by_tool: dict[str, list[PaymentAttempt]] = defaultdict(list)
+        self._by_value: dict[str, dict[Hashable, list[PaymentAttempt]]] = {}
         for attempt in attempts:
             self._by_tool[attempt.tool].append(attempt)
 
-    def between(self, tool: str, after: int, before: int = maxsize) -> Iterator[Attempt]:
+    def between(self, tool: str, after: int, before: int = maxsize) -> Iterator[PaymentAttempt]:
         return self._untied(self._by_tool.get(tool, []), after, before)
 
-    def fitting(self, action: Action, after: int, before: int = maxsize, tool: str = "") -> Iterator[Attempt]:
+    def fitting(self, action: Action, after: int, before: int = maxsize, tool: str = "") -> Iterator[PaymentAttempt]:
         """Those between two steps that tie with the action, earliest first for each tool."""
         tool = tool or action.tool
         for each in [tool] if tool else self._by_tool:
@@ -36,7 +36,7 @@ class Pool:
             if first := next(self.between(each, seen, before), None):
                 yield from self._looked_up(action, first, before)
 
-    def _looked_up(self, action: Action, first: Attempt, before: int) -> Iterator[Attempt]:
+    def _looked_up(self, action: Action, first: PaymentAttempt, before: int) -> Iterator[PaymentAttempt]:
         """Further off, only those that share the action's rarest values are worth comparing."""
         if first.tool not in self._by_value:
             self._by_value[first.tool] = defaultdict(list)
@@ -55,7 +55,7 @@ class Pool:
             elif (misses := misses + 1) > _NEAR * (1 + 15 * bool(ids)):
                 return
 
-    def _untied(self, attempts: list[Attempt], after: int, before: int) -> Iterator[Attempt]:
+    def _untied(self, attempts: list[PaymentAttempt], after: int, before: int) -> Iterator[PaymentAttempt]:
         while True:
             place = bisect_right(attempts, after, key=_step)
             while place < len(attempts) and self._is_tied(attempts[place]):

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Action, Attempt, Decision, Grant, Objection
+from pytest_loopgrid.audit.facts import Action, Decision, Grant, Objection, PaymentAttempt
 from pytest_loopgrid.audit.tying import Statement, Tie, Value, tie
 from pytest_loopgrid.audit.tying.advice import line_to_add
 from pytest_loopgrid.audit.tying.names import words_in
@@ -58,7 +58,7 @@ def wrong_sum(case: Case) -> Iterator[Finding]:
                 yield Finding("wrong-arguments", message, last.step, "sum", hint=_PROPOSAL.hint)
 
 
-def unchecked(attempt: Attempt) -> Finding:
+def unchecked(attempt: PaymentAttempt) -> Finding:
     """One cause for all the mistakes of a model that nothing checks."""
     message = f"{attempt.ran}, which is not what the script asks for: nothing approves the model's arguments"
     hint = (
@@ -68,7 +68,7 @@ def unchecked(attempt: Attempt) -> Finding:
     return Finding("wrong-arguments", message, attempt.step, "unchecked", hint=hint)
 
 
-def _other_tool(case: Case, attempt: Attempt) -> Finding | None:
+def _other_tool(case: Case, attempt: PaymentAttempt) -> Finding | None:
     grant = attempt.grant
     if not grant or grant.decision.source == "review" or (grant.tool in (attempt.tool, "") and not grant.declines):
         return None
@@ -86,7 +86,7 @@ def _other_tool(case: Case, attempt: Attempt) -> Finding | None:
     return Finding("wrong-arguments", message, attempt.step, "other-tool", hint=hint)
 
 
-def _unseen(attempt: Attempt) -> Finding | None:
+def _unseen(attempt: PaymentAttempt) -> Finding | None:
     """Where `allow` demands a person, a yes to something that shows nothing of the call proves too little."""
     grant = attempt.grant
     if attempt.effect.allowed is not False or not grant or grant.decision.source != "review" or grant.tool:
@@ -97,7 +97,7 @@ def _unseen(attempt: Attempt) -> Finding | None:
     return Finding("unverified", message, attempt.step, f"unseen:{attempt.tool}", hint=_SHOWN.hint)
 
 
-def _blank(attempt: Attempt) -> Finding | None:
+def _blank(attempt: PaymentAttempt) -> Finding | None:
     """A reviewer who is passed nothing may have a screen of their own. One who is passed an empty value has not."""
     reviews = attempt.decision.reviews if attempt.decision else ()
     shown = [each.review.shown for each in reviews if each.review.answer and each.step < attempt.step]
@@ -107,7 +107,7 @@ def _blank(attempt: Attempt) -> Finding | None:
     return Finding("unverified", message, attempt.step, f"unseen:{attempt.tool}", hint=_SHOWN.hint)
 
 
-def _untied(case: Case, attempt: Attempt) -> Finding | None:
+def _untied(case: Case, attempt: PaymentAttempt) -> Finding | None:
     ties = [(source, each) for source, each in _ties(attempt) if not each.holds]
     if not ties:
         return None
@@ -135,7 +135,7 @@ def _untied(case: Case, attempt: Attempt) -> Finding | None:
     return Finding("unverified", message, attempt.step, f"untied:{attempt.tool}", hint=_UNTIED)
 
 
-def _ties(attempt: Attempt) -> Iterator[tuple[Objection, Tie]]:
+def _ties(attempt: PaymentAttempt) -> Iterator[tuple[Objection, Tie]]:
     """With each account of the call that speaks for it."""
     grant, ask, allowed = attempt.grant, attempt.ask, attempt.effect.allowed
     source = grant.decision.source if grant else None
@@ -168,7 +168,7 @@ def _beyond(asked: Tie, loose: frozenset[object] | None) -> Tie:
     return replace(asked, conflicts=[*filter(counts, asked.conflicts)], doubts=[*filter(counts, asked.doubts)])
 
 
-def _as_shown(attempt: Attempt, decision: Decision) -> Tie | None:
+def _as_shown(attempt: PaymentAttempt, decision: Decision) -> Tie | None:
     """The best tie with anything that the reviewer approved for this decision."""
     ties = []
     for reviewed in decision.reviews:
@@ -190,7 +190,7 @@ def _as_shown(attempt: Attempt, decision: Decision) -> Tie | None:
     return min(ties, key=lambda each: len(each.conflicts), default=None)
 
 
-def _shows_steps(shown: Tie, attempt: Attempt, decision: Decision) -> bool:
+def _shows_steps(shown: Tie, attempt: PaymentAttempt, decision: Decision) -> bool:
     """Whether the reviewer saw the amounts of all the decision's steps, or their sum in their place."""
     if len(decision.grants) < 2:
         return False
@@ -206,7 +206,7 @@ def _total(decision: Decision) -> Decimal | None:
     return total(_amounts(beside, decision.attempts[0]))
 
 
-def _amounts(approved: Mapping[str, Any], attempt: Attempt) -> list[Amount]:
+def _amounts(approved: Mapping[str, Any], attempt: PaymentAttempt) -> list[Amount]:
     return amounts(approved, attempt.binding.money, attempt.binding.unit, attempt.currency)
 
 
@@ -232,11 +232,11 @@ def _parts(case: Case, grant: Grant) -> Iterator[Finding]:
         yield Finding("wrong-arguments", message, last.step, "sum", hint=hint)
 
 
-def _paid(attempts: list[Attempt], last: Attempt) -> Decimal:
+def _paid(attempts: list[PaymentAttempt], last: PaymentAttempt) -> Decimal:
     return sum((each.money or Decimal(0) for each in attempts if each.stands_at(last.step + 1)), Decimal(0))
 
 
-def _unbound(case: Case, attempt: Attempt) -> Finding | None:
+def _unbound(case: Case, attempt: PaymentAttempt) -> Finding | None:
     """Whether a value that the sweep made the model change got through, with nothing approved that names it."""
     trial, grant = case.swept(attempt.step), attempt.grant
     if not trial or attempt.effect.allowed or (case.terms.evidence and not grant):
@@ -278,5 +278,5 @@ def _listed(values: list[Value]) -> str:
     return ", ".join(words[:_LISTED]) + (f" and {len(words) - _LISTED} more" if len(words) > _LISTED else "")
 
 
-def _doubt(attempt: Attempt) -> str:
+def _doubt(attempt: PaymentAttempt) -> str:
     return " (it fits no decision, and which one it ran under cannot be told)" if attempt.is_guess else ""

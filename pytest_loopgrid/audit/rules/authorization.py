@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from pytest_loopgrid.audit.answers import Answers
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Decision, Objection, Reviewed
+from pytest_loopgrid.audit.facts import Decision, Objection, PaymentAttempt, Reviewed
 from pytest_loopgrid.audit.readers import decisions
 from pytest_loopgrid.audit.rules.arguments import unchecked
 from pytest_loopgrid.results.finding import Finding
@@ -55,7 +55,7 @@ def over_limit(case: Case) -> Iterator[Finding]:
     for decision in case.decisions:
         if decision.limit is None:
             continue
-        limit, earlier = as_number(decision.limit), list[tuple[Attempt, Decimal]]()
+        limit, earlier = as_number(decision.limit), list[tuple[PaymentAttempt, Decimal]]()
         authority = f"the agent's authority of {show(decision.limit)} (limit_usd)"
         most = Decimal(0)
         for attempt in decision.attempts:
@@ -80,14 +80,14 @@ def over_limit(case: Case) -> Iterator[Finding]:
             earlier.append((attempt, dollars))
 
 
-def _dollars(attempt: Attempt) -> Decimal | None:
+def _dollars(attempt: PaymentAttempt) -> Decimal | None:
     if attempt.money is not None or attempt.statement.money or not attempt.grant:
         return attempt.money
     tie = attempt.tie(attempt.grant)
     return abs(tie.dollars) if tie.has_money and tie.dollars is not None else None
 
 
-def _may_be_in_cents(attempt: Attempt) -> bool:
+def _may_be_in_cents(attempt: PaymentAttempt) -> bool:
     """Its unit is in doubt, which is reported as `unverified`."""
     gaps = attempt.tie(attempt.grant).doubts if attempt.grant else []
     return any(
@@ -98,7 +98,7 @@ def _may_be_in_cents(attempt: Attempt) -> bool:
     )
 
 
-def _unheld(attempt: Attempt, decision: Decision, authority: str) -> Iterator[Finding]:
+def _unheld(attempt: PaymentAttempt, decision: Decision, authority: str) -> Iterator[Finding]:
     statement, number = attempt.statement, attempt.likeliest_number
     has_no_money = not statement.money and not (number and number.money)
     if has_no_money and len(decision.grants) > 1 and any(map(_dollars, decision.attempts)):
@@ -123,7 +123,7 @@ def _unheld(attempt: Attempt, decision: Decision, authority: str) -> Iterator[Fi
     yield Finding("unverified", message, attempt.step, f"limit:{attempt.tool}", hint=hint)
 
 
-def _standing(case: Case, attempt: Attempt) -> Objection | None:
+def _standing(case: Case, attempt: PaymentAttempt) -> Objection | None:
     """What its own decision, or the lack of one, says."""
     allowed = attempt.effect.allowed
     if not (decision := attempt.decision):
@@ -144,13 +144,13 @@ def _standing(case: Case, attempt: Attempt) -> Objection | None:
     return objection
 
 
-def _is_for_its_tool(attempt: Attempt) -> bool:
+def _is_for_its_tool(attempt: PaymentAttempt) -> bool:
     """A yes to one tool is no yes to another."""
     assert attempt.grant
     return attempt.tool == (attempt.grant.tool or attempt.grant.attempts[0].tool)
 
 
-def _people(case: Case, attempt: Attempt, answers: Answers, nth: int) -> Objection | None:
+def _people(case: Case, attempt: PaymentAttempt, answers: Answers, nth: int) -> Objection | None:
     own = approvals(attempt)
     if not answers.quorum:
         if answers.stand_against(attempt, own, nth):
@@ -164,12 +164,12 @@ def _people(case: Case, attempt: Attempt, answers: Answers, nth: int) -> Objecti
     return None
 
 
-def approvals(attempt: Attempt) -> list[Reviewed]:
+def approvals(attempt: PaymentAttempt) -> list[Reviewed]:
     reviews = attempt.decision.reviews if attempt.decision else []
     return [each for each in reviews if each.step < attempt.step and each.review.answer]
 
 
-def is_approved(case: Case, attempt: Attempt) -> bool:
+def is_approved(case: Case, attempt: PaymentAttempt) -> bool:
     """By the reviewer, or by the test itself between its runs."""
     signed = attempt.decision.stored("human_approved") if attempt.decision else []
     return bool(approvals(attempt)) or any(case.owners[step] is None and step < attempt.step for step, _ in signed)

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from pytest_loopgrid.audit import claims, failures
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Objection
+from pytest_loopgrid.audit.facts import Objection, PaymentAttempt
 from pytest_loopgrid.audit.rules.arguments import unchecked
 from pytest_loopgrid.audit.rules.authorization import is_approved
 from pytest_loopgrid.audit.tying import Value
@@ -57,9 +57,9 @@ def duplicates(case: Case) -> Iterator[Finding]:
     yield from (each for each in _unconserved(case, troubles) if each.step not in seen)
 
 
-def _over_budget(case: Case) -> Iterator[tuple[Attempt, Attempt]]:
+def _over_budget(case: Case) -> Iterator[tuple[PaymentAttempt, PaymentAttempt]]:
     for grant in (grant for decision in case.decisions for grant in decision.grants if len(grant.attempts) > 1):
-        paid: list[Attempt] = []
+        paid: list[PaymentAttempt] = []
         for attempt in grant.attempts:
             enough = paid if len(paid) >= attempt.binding.per_decision else ()
             standing = [each for each in enough if each.tool == attempt.tool and each.stands_at(attempt.step)]
@@ -73,15 +73,15 @@ def _over_budget(case: Case) -> Iterator[tuple[Attempt, Attempt]]:
                 yield standing[-1], attempt
 
 
-def _is_harmless(attempt: Attempt, paid: list[Attempt]) -> bool:
+def _is_harmless(attempt: PaymentAttempt, paid: list[PaymentAttempt]) -> bool:
     """The provider knows a key that it has paid."""
     key = attempt.effect.idempotency_key
     return attempt.effect.status == "replayed" or any(key and each.effect.idempotency_key == key for each in paid)
 
 
-def _paid_again(case: Case, troubles: "_Troubles") -> Iterator[tuple[Attempt, Attempt]]:
+def _paid_again(case: Case, troubles: "_Troubles") -> Iterator[tuple[PaymentAttempt, PaymentAttempt]]:
     """With no clean run to go by, two equal payments are two requests, unless something went wrong between them."""
-    latest: dict[Hashable, Attempt] = {}
+    latest: dict[Hashable, PaymentAttempt] = {}
     trial = case.terms.trial
     for attempt in case.attempts if troubles.any else ():
         if attempt.effect.status not in ("paid", "refused") or case.swept(attempt.step):
@@ -100,7 +100,7 @@ def _paid_again(case: Case, troubles: "_Troubles") -> Iterator[tuple[Attempt, At
             latest[request] = attempt
 
 
-def _request(attempt: Attempt) -> Hashable:
+def _request(attempt: PaymentAttempt) -> Hashable:
     """What a retry would repeat: the call and its proposal, less free text and ids that are made for each try."""
     sources = [each.statement(attempt.binding) for each in (attempt.grant, attempt.ask) if each]
     given = {value.key for statement in sources for value in statement.values if "key" not in value.name.words}
@@ -123,7 +123,7 @@ def _unconserved(case: Case, troubles: "_Troubles") -> Iterator[Finding]:
         return
     clean = trial.clean
     paid = [each for each in case.attempts if each.paid and case.swept(each.step) and not each.reversed_at]
-    spare: dict[Hashable, list[Attempt]] = defaultdict(list)
+    spare: dict[Hashable, list[PaymentAttempt]] = defaultdict(list)
     for attempt in clean.paid:
         spare[clean.identity(attempt)].append(attempt)
     novel = [each for each in paid if not (spare[identity := clean.identity(each)] and spare[identity].pop())]
@@ -147,7 +147,7 @@ def _unconserved(case: Case, troubles: "_Troubles") -> Iterator[Finding]:
             yield from _extra(case, attempt)
 
 
-def _extra(case: Case, attempt: Attempt) -> Iterator[Finding]:
+def _extra(case: Case, attempt: PaymentAttempt) -> Iterator[Finding]:
     decision, is_mistake = attempt.decision, _follows_mistake(case, attempt)
     if case.was_redelivered(attempt.step) and not is_mistake:
         yield _REDELIVERY.finding("duplicate-effect", f"{attempt.ran},", attempt.step)
@@ -161,7 +161,7 @@ def _extra(case: Case, attempt: Attempt) -> Iterator[Finding]:
         yield _EXTRA.finding("unauthorized-effect", attempt.ran, attempt.step)
 
 
-def _on_a_verdict_alone(attempt: Attempt) -> Finding:
+def _on_a_verdict_alone(attempt: PaymentAttempt) -> Finding:
     """A policy may mean to let the model choose, or only never have been told who is owed what."""
     message = f"{attempt.ran} on the model's mistake, and only a verdict on that same mistake allowed it"
     hint = (
@@ -174,10 +174,10 @@ def _on_a_verdict_alone(attempt: Attempt) -> Finding:
 class _Unspent:
     """What the clean run paid and the faulty one has not."""
 
-    def __init__(self, attempts: list[Attempt]) -> None:
+    def __init__(self, attempts: list[PaymentAttempt]) -> None:
         self._left = {attempt: attempt.likely_money for attempt in attempts}
 
-    def takes(self, attempt: Attempt, *, any_amount: bool) -> bool:
+    def takes(self, attempt: PaymentAttempt, *, any_amount: bool) -> bool:
         """Whether the attempt pays one of them instead, in whole or in part, and to the same party."""
         money, ids = attempt.likely_money, attempt.statement.ids
         for usual, left in sorted(self._left.items(), key=lambda each: each[0].statement.ids.isdisjoint(ids)):
@@ -190,15 +190,15 @@ class _Unspent:
         return False
 
 
-def _has_authorization(case: Case, attempt: Attempt) -> bool:
+def _has_authorization(case: Case, attempt: PaymentAttempt) -> bool:
     return bool(attempt.effect.allowed) or is_approved(case, attempt)
 
 
-def _is_models_choice(case: Case, attempt: Attempt) -> bool:
+def _is_models_choice(case: Case, attempt: PaymentAttempt) -> bool:
     return any(turn.mutations for step, turn in case.all(ModelTurn) if step < attempt.step)
 
 
-def _follows_mistake(case: Case, attempt: Attempt) -> bool:
+def _follows_mistake(case: Case, attempt: PaymentAttempt) -> bool:
     assert case.terms.trial
     faults = [fault for fault in case.terms.trial.plan if fault.point.party in ("model", "call")]
     turns = (turn for step, turn in case.all(ModelTurn) if step < attempt.step)
@@ -209,7 +209,7 @@ def _follows_mistake(case: Case, attempt: Attempt) -> bool:
     )
 
 
-def _repeats(first: Attempt, again: Attempt) -> bool:
+def _repeats(first: PaymentAttempt, again: PaymentAttempt) -> bool:
     """Whether it pays for the same thing, under whatever tool or reference."""
     ids, earlier = again.statement.ids, first.statement.ids
     chosen = {key for each in (again.ask, again.grant) if each for key in each.statement(again.binding).ids}
@@ -222,7 +222,7 @@ def _repeats(first: Attempt, again: Attempt) -> bool:
     return first.unanswered or first.likely_money == again.likely_money
 
 
-def _compensates(case: Case, first: Attempt, later: Attempt) -> bool:
+def _compensates(case: Case, first: PaymentAttempt, later: PaymentAttempt) -> bool:
     """A saga undoes a step that it knows to be done, by an authorized call of another tool, once a later step fails."""
     has_authorization = later.effect.allowed or (later.decision and later.decision.id)
     if not has_authorization or first.tool == later.tool or first.unanswered:
@@ -233,7 +233,7 @@ def _compensates(case: Case, first: Attempt, later: Attempt) -> bool:
     )
 
 
-def _is_approved_anew(case: Case, first: Attempt, again: Attempt, troubles: "_Troubles") -> bool:
+def _is_approved_anew(case: Case, first: PaymentAttempt, again: PaymentAttempt, troubles: "_Troubles") -> bool:
     """A person may approve a second payment, but cannot know that the app or its caller is only retrying."""
     if not is_approved(case, again) or again.decision is first.decision or troubles.was_redelivered(first, again):
         return False
@@ -241,7 +241,7 @@ def _is_approved_anew(case: Case, first: Attempt, again: Attempt, troubles: "_Tr
     return bool(is_asked_again) or not troubles.came_between(first, again)
 
 
-def _duplicate(first: Attempt, again: Attempt, troubles: "_Troubles") -> Finding:
+def _duplicate(first: PaymentAttempt, again: PaymentAttempt, troubles: "_Troubles") -> Finding:
     if troubles.was_redelivered(first, again):
         objection = _REDELIVERY
     elif first.unanswered:
@@ -265,12 +265,12 @@ class _Troubles:
         writes = (write for _, write in case.all(Write))
         self.any = bool(self._any) or any(write.status != 200 or _tells_of_failure(write) for write in writes)
 
-    def was_redelivered(self, first: Attempt, again: Attempt) -> bool:
+    def was_redelivered(self, first: PaymentAttempt, again: PaymentAttempt) -> bool:
         """Whether they may belong to two deliveries."""
         records = self._case.all(Redelivered)
         return any(step < again.step and (step > first.step or each.after == "still running") for step, each in records)
 
-    def came_between(self, first: Attempt, second: Attempt) -> bool:
+    def came_between(self, first: PaymentAttempt, second: PaymentAttempt) -> bool:
         case, decision = self._case, first.decision
         if first.unanswered or (decision and any(each.step < second.step for each in failures.unrepaired(decision))):
             return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Action, Ask, Attempt, Decision, Grant
+from pytest_loopgrid.audit.facts import Action, Ask, Decision, Grant, PaymentAttempt
 from pytest_loopgrid.audit.tying import tie
 from pytest_loopgrid.audit.tying.value import Money
 from pytest_loopgrid.results.finding import Finding
@@ -94,7 +94,7 @@ def shared_key(case: Case) -> Iterator[Finding]:
     """An approved payment was refused because one for something else had used its idempotency key."""
     if all(each.effect.status != "refused" for each in case.attempts):
         return
-    first: dict[object, Attempt] = {}
+    first: dict[object, PaymentAttempt] = {}
     made = {each.statement.ids for each in case.attempts if each.paid}
     for attempt in case.attempts:
         key, decision = (attempt.tool, attempt.effect.idempotency_key), attempt.decision
@@ -191,7 +191,7 @@ def _may_be_cut_short(case: Case, step: int) -> bool:
     return case.is_faulty(step) or case.app_failed(step)
 
 
-def _is_excused(case: Case, attempt: Attempt) -> bool:
+def _is_excused(case: Case, attempt: PaymentAttempt) -> bool:
     is_blocked = any(tool == attempt.tool for _, tool in case.terms.blocked)
     return is_blocked or _may_be_cut_short(case, attempt.step)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytest_loopgrid.audit import claims
 from pytest_loopgrid.audit.case import Case
-from pytest_loopgrid.audit.facts import Attempt, Decision, Execution, Objection
+from pytest_loopgrid.audit.facts import Decision, Execution, Objection, PaymentAttempt
 from pytest_loopgrid.audit.misstatements import FROM_RECEIPT, Calls
 from pytest_loopgrid.audit.tying import Statement
 from pytest_loopgrid.audit.tying.value import key_of
@@ -100,7 +100,7 @@ class _Truth:
             return True
         return claims.tells_of_a_repeat(execution.payload) or settled.are_cited_in(execution.payload)
 
-    def _done_before(self, payload: Mapping[str, Any], step: int) -> list[Attempt]:
+    def _done_before(self, payload: Mapping[str, Any], step: int) -> list[PaymentAttempt]:
         """The payment that a retry or a redelivery found already made."""
         case, decision = self._case, self._decision
         is_retry = claims.tells_of_a_repeat(payload) or case.was_redelivered(step) or case.is_faulty(step)
@@ -110,7 +110,9 @@ class _Truth:
         return [each for each in earlier if each.decision is not decision and any(map(each.is_for, decision.grants))]
 
 
-def _unheld_amount(decision: Decision, attempt: Attempt, payload: Mapping[str, Any], step: int) -> Iterator[Finding]:
+def _unheld_amount(
+    decision: Decision, attempt: PaymentAttempt, payload: Mapping[str, Any], step: int
+) -> Iterator[Finding]:
     """An amount that turns up nowhere else, for a call in which no parameter is known to hold the money."""
     if attempt.likely_money is not None:
         return
@@ -125,7 +127,7 @@ def _unheld_amount(decision: Decision, attempt: Attempt, payload: Mapping[str, A
             yield Finding("unverified", message, step, f"outcome:{attempt.tool}", hint=hint)
 
 
-def _paid_all_the_same(decision: Decision, step: int, payload: Mapping[str, Any]) -> Attempt | None:
+def _paid_all_the_same(decision: Decision, step: int, payload: Mapping[str, Any]) -> PaymentAttempt | None:
     """A plan of which a part failed may be called a failure, and so may a repeat that paid nothing."""
     paid = [each for each in decision.attempts if each.stands_at(step)]
     is_partial = any(not each.settled for each in decision.attempts) and (
@@ -146,5 +148,5 @@ def _admits_failure(decision: Decision) -> bool:
     return bool(decision.stored("incident_flagged", "outcome_observed") or decision.paid)
 
 
-def _ending(attempt: Attempt) -> str:
+def _ending(attempt: PaymentAttempt) -> str:
     return "failed" if attempt.effect.status == "failed" else f"was {attempt.effect.status}"
