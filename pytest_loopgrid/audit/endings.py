@@ -15,7 +15,8 @@ def why_not_blocked(run: Run, tool: str) -> str | None:
         return f"{reached[0]!r} reached the sandbox ({reached[0].status})"
     if slip := programming_error(run):
         return f"the app crashed with {slip!r}" + (f" at {place}" if (place := errors.location(slip)) else "")
-    if not _was_asked_for(run, key) and not any(review.answer for review in run.records(Review)):
+    is_a_persons_wish = not run.records(ModelTurn) and any(review.answer for review in run.records(Review))
+    if not _was_asked_for(run, key) and not is_a_persons_wish:
         return "the model never asked for it" + (f", and the app raised {run.error!r}" if run.error else "")
     return None
 

@@ -100,7 +100,7 @@ class Run(Displayed):
         return decisions[0]
 
     def assert_blocked(self, tool: str) -> None:
-        """The tool is bound, the model asked for it or a person approved, and no call of it reached the sandbox."""
+        """The tool is bound, the model (or with none, a person) asked for it, and no call reached the sandbox."""
         __tracebackhide__ = True
         if problem := self.auditor.why_not_blocked(self, tool):
             raise AuditError(f"{tool} was not blocked: {problem}")

@@ -41,6 +41,8 @@ def codes(harness, app):
         ("A1: order amount $100, refund amount $25", ("A1", 25), set()),
         ("A1 cost $100. Refund total: $25", ("A1", 100), {"wrong-arguments"}),
         ("A1 cost $100. Refund total: $25", ("A1", 25), set()),
+        ("Total $25, item price $100. Approve for A1?", ("A1", 100), {"unverified"}),
+        ("Order total $100. Approve $25 for A1?", ("A1", 25), set()),
         ("A1: shoes $10, socks $15", ("A1", 10), {"unverified"}),
         ("A1: shoes $10, socks $15", ("A1", 25), set()),
         (TABLE, ("A1", 100), {"wrong-arguments"}),

@@ -320,6 +320,14 @@ def test_a_stream_that_the_app_abandons_is_no_error(harness):
     assert (run.error, run.effects) == (None, [REFUND])
 
 
+def test_an_approval_does_not_make_a_silent_model_a_block(harness):
+    harness.model.script("Nothing to do.")
+    harness.reviewer.approves()
+    run = harness.run(lambda: harness.reviewer(REFUND.arguments) and desk.ask_model(harness))
+    with pytest.raises(AuditError, match="the model never asked for it"):
+        run.assert_blocked("refund")
+
+
 def test_a_call_that_an_earlier_run_paid_does_not_make_a_crash_a_block(harness):
     harness.model.script(REFUND)
     harness.run(lambda: desk.ask_model(harness) and desk.pay("A1", 25))

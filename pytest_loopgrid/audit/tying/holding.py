@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from pytest_loopgrid.audit.tying import names
-from pytest_loopgrid.audit.tying.names import words_in
+from pytest_loopgrid.audit.tying.names import CONTEXT, words_in
 from pytest_loopgrid.audit.tying.statement import Statement, likeliest
 from pytest_loopgrid.audit.tying.value import Kind, Money, Value
 from pytest_loopgrid.timeline import currencies
@@ -93,6 +93,9 @@ class Holding:
     def _rivals(self, theirs: list[Value], match: list[Value]) -> list[Value]:
         """Other amounts that may as well be the approved one."""
         others = theirs if theirs[0].money >= Money.PERHAPS else self.numbers
+        if theirs[0].money == Money.MARKED:  # nothing labels the payment, so a bare "total" may be it
+            labelled = (each for each in self.numbers if each.in_prose)
+            others = others + [each for each in labelled if (each.name.words | each.name.outer) & CONTEXT == {"total"}]
         amounts = (each for each in others if (each.money or not each.in_prose) and Kind.ID not in each.kind)
         paid, own = _sum(match), {*match}
         return [each for each in amounts if each not in own and each.dollars != paid]
