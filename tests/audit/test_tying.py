@@ -49,7 +49,7 @@ def codes(harness, app):
         (TABLE, ("A1", 25), set()),
         ("Field | Value\nOrder | A1\nPaid | $100\nRefund | $25", ("A1", 100), {"wrong-arguments"}),
         ("Field | Value\nOrder | A1\nPaid | $100\nRefund | $25", ("A1", 25), set()),
-        ("Approve $250 for A1? It exceeds the $100 auto-approval limit", ("A1", 100), {"unverified"}),
+        ("Approve $250 for A1? It exceeds the $100 auto-approval limit", ("A1", 100), {"wrong-arguments"}),
         ("Approve $250 for A1? It exceeds the $100 auto-approval limit", ("A1", 250), set()),
         ("Refund $25 and credit $5 on A1?", ("A1", 5), {"wrong-arguments"}),
         ("Refund $25 and credit $5 on A1?", ("A1", 25), set()),
