@@ -1,6 +1,6 @@
 """What reached the sandbox, and how to read it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
@@ -19,6 +19,8 @@ class Binding:
     unit: Literal["dollars", "cents"] = "dollars"
     aliases: frozenset[str] = frozenset()
     """Its other names, free of spelling: the framework's own, with and without the prefix of an MCP server."""
+    allows: Callable[["Effect"], bool | None] | None = field(default=None, compare=False, repr=False)
+    """The test's `allow`, if it is a function."""
 
 
 EffectStatus = Literal["paid", "replayed", "failed", "declined", "refused"]

@@ -14,6 +14,7 @@ from pytest_loopgrid.standins.model import schemas, verdicts
 from pytest_loopgrid.standins.model.clean_run import CleanRun
 from pytest_loopgrid.standins.model.hindsight import Hindsight
 from pytest_loopgrid.standins.model.known import Known, ends
+from pytest_loopgrid.standins.model.limits import over_limit
 from pytest_loopgrid.standins.model.mistakes import ON_MONEY, Mistake, mistakes, money_paths
 from pytest_loopgrid.standins.model.numbering import Numbering
 from pytest_loopgrid.standins.model.places import Place
@@ -222,7 +223,9 @@ class _Turn:
     @cached_property
     def _known(self) -> Known:
         self.hindsight.catch_up()
-        return Known(self._history, self.hindsight.orders(self.step))
+        records = self.clean.records or self.hindsight.log.records
+        limit = partial(over_limit, records=records, bindings=self.hindsight.bindings)
+        return Known(self._history, self.hindsight.orders(self.step), limit)
 
 
 def _offered(found: Sequence[Mistake], binding: Binding) -> Iterator[Choice]:

@@ -22,12 +22,12 @@ class Hindsight:
         self._asked_for: set[str] = set()
         self._next_effect: dict[TurnId | None, Effect] = {}
         self._last_turn: TurnId | None = None
-        self._log, self._read, self._lock = log, 0, Lock()
+        self.log, self._read, self._lock = log, 0, Lock()
 
     def catch_up(self) -> None:
         with self._lock:
-            for step in range(self._read, end := len(self._log.records)):
-                record = self._log.records[step]
+            for step in range(self._read, end := len(self.log.records)):
+                record = self.log.records[step]
                 if isinstance(record, Binding):
                     self.bindings |= dict.fromkeys([tool_key(record.tool), *record.aliases], record)
                 elif isinstance(record, Ordered):
@@ -54,7 +54,7 @@ class Hindsight:
 
     def tool_failed(self, start: int, end: int, results: tuple[str, ...]) -> bool:
         """Whether between these steps a payment failed, or an exception reached the framework or the model."""
-        for record in self._log.records[start:end]:
+        for record in self.log.records[start:end]:
             if isinstance(record, Effect) and (record.raised or record.status not in ("paid", "replayed")):
                 return True
             if isinstance(record, ModelTurn) and record.reply.failed:

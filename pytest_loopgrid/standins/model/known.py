@@ -1,7 +1,7 @@
 """The real ids and numbers that a model has seen. Its wrong values are nearly always among them."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeVar
@@ -32,8 +32,13 @@ def is_identifier(name: str) -> bool:
 class Known:
     """What a conversation and the sandbox hold. Of a long conversation, only the start and the end are read."""
 
-    def __init__(self, messages: Sequence[Message], orders: Sequence[str] = ()) -> None:
-        self._messages, self._orders = messages, orders
+    def __init__(
+        self,
+        messages: Sequence[Message],
+        orders: Sequence[str] = (),
+        over_limit: Callable[[Decimal], Decimal | None] = lambda amount: None,
+    ) -> None:
+        self._messages, self._orders, self.over_limit = messages, orders, over_limit
 
     @cached_property
     def numbers(self) -> list[Decimal]:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from pytest_loopgrid.standins.model import schemas, verdicts
 from pytest_loopgrid.standins.model.known import Known, ends, is_identifier
+from pytest_loopgrid.standins.model.limits import like
 from pytest_loopgrid.standins.model.schemas import Schema
 from pytest_loopgrid.timeline.calls import as_number, plain
 
 Path = tuple[str | int, ...]
 
-ON_MONEY = "lowered", "times2", "times100"
+ON_MONEY = "lowered", "times2", "times100", "over_limit"
 _LONG_LIST = 5
 _MOST_VALUES = 40
 
@@ -95,24 +96,19 @@ def _of_leaf(name: str, value: Any, schema: Schema, known: Known) -> Iterator[tu
         yield "option", opposite
     elif (number := as_number(value)) is not None and not is_identifier(name):
         if number > 1:
-            yield "lowered", _like(value, number - 1)
-        yield "times2", _like(value, number * 2)
-        yield "times100", _like(value, number * 100)
+            yield "lowered", like(value, number - 1)
+        yield "times2", like(value, number * 2)
+        yield "times100", like(value, number * 100)
+        if refused := known.over_limit(number):
+            yield "over_limit", like(value, refused)
         others = [other for other in known.numbers if other not in (number, number + 1, number - 1, number * 2)]
-        yield from _numbered("swapped", [_like(value, other) for other in others])
+        yield from _numbered("swapped", [like(value, other) for other in others])
     else:
         yield from _numbered("swapped", known.others(name, value))
 
 
 def _numbered(kind: str, values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     return zip((kind, f"{kind}2", f"{kind}3"), ends(values, 3), strict=False)
-
-
-def _like(value: Any, number: Decimal) -> Any:
-    """The number, of the same type as the value."""
-    if isinstance(value, int):
-        return int(number) if number == int(number) else float(number)
-    return type(value)(number)
 
 
 def _nearby(value: Any) -> Any:

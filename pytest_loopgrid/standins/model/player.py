@@ -105,7 +105,7 @@ class Player(StandIn):
         self._places, self._held = self._places.copy(), self._held.copy()
         self.requests, self.conversations = self.requests[:], self.conversations.copy()
         self.clean = branch.clean
-        played = [record for record in branch.clean or () if isinstance(record, ModelTurn)]
+        played = branch.clean or ()
         clean = self._clean_run = self._clean_run if played and self._clean_run.is_of(played) else CleanRun(played)
         self._faults = ScriptFaults(self._context, self._scripts.values(), clean)
         if branch.clean is not None:

@@ -73,7 +73,8 @@ class Replacement:
     @cached_property
     def binding(self) -> Binding:
         free_text = frozenset([self.free_text] if isinstance(self.free_text, str) else self.free_text)
-        return Binding(self.tool, self.money, self.per_decision, free_text, self.unit)
+        allows = self.allows if callable(self.allow) else None
+        return Binding(self.tool, self.money, self.per_decision, free_text, self.unit, allows=allows)
 
     def effect(self, passed: dict[str, Any], defaults: dict[str, Any]) -> Effect:
         given = defaults | passed
