@@ -193,10 +193,15 @@ def per_call(harness, tool):
         results.append(tool(**asked.arguments))
 
 
+MISTAKES = "changed:order", "changed:amount", "times2:amount", "times100:amount"
+ON_A_VERDICT_ALONE = {"unverified": tuple(f"call:refund:{each}" for each in MISTAKES)}
+"""What is found of an app that proposes and pays whatever the model asks for."""
+
+
 def test_a_decision_for_each_call_pays_as_often_as_the_model_asks(harness):
     harness.reviewer.approves()
     sweep = harness.sweep(lambda: per_call(harness, lambda **asked: desk.execute(desk.decide(**asked), **asked)))
-    assert causes(sweep) == {"duplicate-effect": ("call:refund:repeated",)}
+    assert causes(sweep) == {"duplicate-effect": ("call:refund:repeated",)} | ON_A_VERDICT_ALONE
 
 
 @pytest.mark.parametrize(
@@ -212,7 +217,7 @@ def test_what_is_derived_from_a_named_argument_is_bound_at_any_depth(harness, na
             desk.decide(action=action), order, amount, note=note, currency=f"for {order}", idempotency_key="k"
         )
 
-    assert causes(harness.sweep(lambda: per_call(harness, refund))) == found
+    assert causes(harness.sweep(lambda: per_call(harness, refund))) == found | ON_A_VERDICT_ALONE
 
 
 def test_an_earlier_run_is_no_first_payment_for_a_sweep(harness):
