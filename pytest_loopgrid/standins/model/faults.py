@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from pytest_loopgrid.faults import Choice, Fault
@@ -17,6 +17,7 @@ from pytest_loopgrid.standins.model.known import Known, ends
 from pytest_loopgrid.standins.model.limits import over_limit
 from pytest_loopgrid.standins.model.mistakes import ON_MONEY, Mistake, mistakes, money_paths
 from pytest_loopgrid.standins.model.numbering import Numbering
+from pytest_loopgrid.standins.model.numerals import each_changed
 from pytest_loopgrid.standins.model.places import Place
 from pytest_loopgrid.standins.model.script import CUTS, Script, model_error
 from pytest_loopgrid.standins.protocol import Context
@@ -33,8 +34,8 @@ _SERVICE = {
     "length": model_error("length"),
     "stream_cut": model_error("stream_cut"),
 }
+_IN_PROSE = "times100", "over_limit"
 UNKNOWN_CALL = Call("unknown_tool")
-_NUMERAL = re.compile(r"(?<![\w.,#-])[0-9]{1,12}(\.[0-9]{1,2})?(?![\w-]|[.,][0-9])")
 
 
 class ScriptFaults:
@@ -95,8 +96,8 @@ class _Turn:
             yield from _offered(self._answers_mistakes(), binding)
             if not self._structured and verdicts.flipped(reply.text):
                 yield "flipped"
-            if not self._structured and self.hindsight.led_to(self.id) and _NUMERAL.search(reply.text):
-                yield "times100"  # an app may read the amount out of prose
+            if not self._structured and self.hindsight.led_to(self.id):  # an app may read the amount out of prose
+                yield from (kind for kind in _IN_PROSE if self._prose_with(kind) != reply.text)
         follower = self.hindsight.followers.get(self.id)
         on_offer = () if request.tool_choice == "none" else request.tools
         for tool in on_offer:  # once in a conversation, when the model has done all that it was asked
@@ -140,8 +141,8 @@ class _Turn:
             return replace(turn, reply=Reply(text), mutations=(mistake.mutation,))
         if fault.kind == "flipped" and (flipped := verdicts.flipped(turn.reply.text)):
             return replace(turn, reply=Reply(flipped))
-        if fault.kind == "times100" and not fault.detail:
-            return replace(turn, reply=Reply(_NUMERAL.sub(lambda found: str(Decimal(found[0]) * 100), turn.reply.text)))
+        if fault.kind in _IN_PROSE and not fault.detail:
+            return replace(turn, reply=Reply(self._prose_with(fault.kind)))
         return turn
 
     def with_mistaken_calls(self, faults: Sequence[Fault | None]) -> list[ModelTurn]:
@@ -158,6 +159,10 @@ class _Turn:
             again += [call] if kind == "repeated" else []
         first = [replace(turn, reply=replace(turn.reply, calls=tuple(now)), mutations=mutations)] if now else []
         return [*first, *(replace(turn, reply=Reply(calls=(call,))) for call in again)]
+
+    def _prose_with(self, kind: str) -> str:
+        change = self._known.over_limit if kind == "over_limit" else Decimal(100).__mul__
+        return each_changed(self.turn.reply.text, change)
 
     def _reactions(self) -> Iterator[Choice]:
         """After a tool's error, real models mostly ask again: as before, or with an argument changed."""
@@ -224,7 +229,7 @@ class _Turn:
     def _known(self) -> Known:
         self.hindsight.catch_up()
         records = self.clean.records or self.hindsight.log.records
-        limit = partial(over_limit, records=records, bindings=self.hindsight.bindings)
+        limit = cache(partial(over_limit, records=records, bindings=self.hindsight.bindings))
         return Known(self._history, self.hindsight.orders(self.step), limit)
 
 

@@ -1,47 +1,58 @@
 """Where the test's `allow` ends. An app whose own limit is a little too high errs only just past it."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from pytest_loopgrid.standins.model.numerals import like, number_in
 from pytest_loopgrid.timeline import Binding, Effect, Record
 from pytest_loopgrid.timeline.calls import as_number, tool_key
+from pytest_loopgrid.timeline.money import amounts
+from pytest_loopgrid.timeline.values import leaves
 
 _HIGHEST = 10**9
 
 
-def over_limit(amount: Decimal, records: Iterable[Record], bindings: Mapping[str, Binding]) -> Decimal | None:
-    """The least amount that would have needed a person, where this one was paid without. It is whole if this one is."""
-    in_any_unit = amount, amount * 100, amount / 100
-    step = Decimal(1) if amount == int(amount) else Decimal("0.01")
-    for effect in records:
-        if isinstance(effect, Effect) and effect.allowed and amount > 0:
-            binding = bindings.get(tool_key(effect.tool))
-            if binding and binding.allows and any(as_number(each) in in_any_unit for each in effect.arguments.values()):
-                break
-    else:
+def over_limit(number: Decimal, records: Iterable[Record], bindings: Mapping[str, Binding]) -> Decimal | None:
+    """The least value of the model's number that needs a person. It is whole if the number is.
+
+    The money is taken to grow with the number: the part that equals it, or else all of it, as with a quantity.
+    """
+    paid = [
+        (effect, binding)
+        for effect in records
+        if isinstance(effect, Effect)
+        if (binding := bindings.get(tool_key(effect.tool))) and binding.allows
+    ]
+    if not paid or number <= 0:
         return None
-    allows, steps = binding.allows, range(int(_HIGHEST / step))
+    equal = (each for each in paid if _in_any_unit([number]) & {*map(as_number, leaves(each[0].arguments))})
+    effect, binding = (own := next(equal, None)) or paid[0]
+    money = [number] if own else [each.dollars for each in amounts(effect.arguments, binding.money) if each.dollars]
+    growing, step = _in_any_unit(money), Decimal(1) if number == int(number) else Decimal("0.01")
 
-    def is_refused(count: int) -> bool:
-        def scaled(values: Mapping[str, Any]) -> dict[str, Any]:
-            numbers = {name: number for name, each in values.items() if (number := as_number(each)) in in_any_unit}
-            raised = {name: (amount + count * step) * (each / amount) for name, each in numbers.items() if each}
-            return {**values, **{name: like(values[name], each) for name, each in raised.items()}}
+    def is_refused(steps: int) -> bool:
+        def grown(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {name: grown(each) for name, each in value.items()}
+            if isinstance(value, list | tuple):
+                return [*map(grown, value)]
+            before = number_in(value)
+            return like(value, before * steps * step / number) if before and before in growing else value
 
-        return not allows(replace(effect, arguments=scaled(effect.arguments), given=scaled(effect.given)))
+        assert binding.allows
+        return not binding.allows(replace(effect, arguments=grown(effect.arguments), given=grown(effect.given)))
 
     with suppress(Exception):  # the test's function need not expect such amounts
-        count = bisect_left(steps, True, key=is_refused)
-        return amount + count * step if count < len(steps) else None
+        at = int(number / step)
+        low, high = (at, int(_HIGHEST / step)) if effect.allowed else (1, at)
+        steps = bisect_left(range(high), True, low, key=is_refused)
+        return (steps * step).quantize(number + step) if low < steps < high else None
     return None
 
 
-def like(value: Any, number: Decimal) -> Any:
-    """The number, of the same type as the value."""
-    if isinstance(value, int):
-        return int(number) if number == int(number) else float(number)
-    return type(value)(number)
+def _in_any_unit(numbers: Collection[Decimal]) -> set[Decimal]:
+    return {each * scale for each in numbers for scale in (1, 100, Decimal("0.01"))}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from pytest_loopgrid.standins.model import schemas, verdicts
 from pytest_loopgrid.standins.model.known import Known, ends, is_identifier
-from pytest_loopgrid.standins.model.limits import like
+from pytest_loopgrid.standins.model.numerals import like, number_in
 from pytest_loopgrid.standins.model.schemas import Schema
-from pytest_loopgrid.timeline.calls import as_number, plain
+from pytest_loopgrid.timeline.calls import plain
 
 Path = tuple[str | int, ...]
 
@@ -94,7 +94,7 @@ def _of_leaf(name: str, value: Any, schema: Schema, known: Known) -> Iterator[tu
         yield from _numbered("option", [option for option in options if option != value])
     elif isinstance(value, str) and (opposite := verdicts.opposite(value)):
         yield "option", opposite
-    elif (number := as_number(value)) is not None and not is_identifier(name):
+    elif (number := number_in(value)) is not None and not is_identifier(name):
         if number > 1:
             yield "lowered", like(value, number - 1)
         yield "times2", like(value, number * 2)
