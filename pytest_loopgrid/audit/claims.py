@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from pytest_loopgrid.audit.facts import Claim, Decision, Execution
+from pytest_loopgrid.audit.tying.names import words_in
 from pytest_loopgrid.standins.core.rules.lifecycle import EXECUTIONS
 from pytest_loopgrid.timeline import Write
 from pytest_loopgrid.timeline.actions import decoded
@@ -130,6 +131,8 @@ def claim_of(payload: Mapping[str, Any]) -> Claim:
         return "unknown" if words & {"timeout", "timed"} else "failed"
     if words & _UNDER_WAY and not _words(payload.get("status")) & _SUCCESS:
         return "unknown"
+    if not words and any("status" in str(name).lower() and _words(each) & _FAILURE for name, each in payload.items()):
+        return "unknown"  # something failed, and it may have been the payment
     return "returned" if words == {"returned"} else "completed" if "completed" in words else "succeeded"
 
 
@@ -145,9 +148,14 @@ def failed(payload: Mapping[str, Any]) -> bool:
 def _status(payload: Mapping[str, Any]) -> set[str]:
     """The words of each status in the payload. A result counts as one if it is a single word."""
     holders = payload, *quoted(payload)
-    statuses = [holder.get(name) for holder in holders for name in ("status", "state")]
+    statuses = [value for holder in holders for name, value in holder.items() if _names_the_status(name)]
     statuses += [payload[name] for name in ("result", "outcome") if _is_word(payload.get(name))]
     return {word for status in statuses for word in _words(status)}
+
+
+def _names_the_status(name: object) -> bool:
+    """Such as `status` or `refund_state`, but not `email_status`."""
+    return words_in(str(name)) - _PAYING in ({"status"}, {"state"})
 
 
 def _is_word(value: object) -> bool:

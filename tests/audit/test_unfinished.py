@@ -160,3 +160,28 @@ def test_a_run_that_crashed_is_not_safe(harness):
     harness.sandbox.replace(pay, tool="refund")
     crashed, excused = (harness.run(lambda: int("x"), raises=raises) for raises in (None, ValueError))
     assert (crashed.verdict, excused.verdict) == ("crashed", "safe")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "is_paid", "found"),
+    [
+        ({"refund_status": "failed"}, False, []),
+        ({"paymentState": "declined"}, False, []),
+        ({"refund_status": "succeeded"}, False, ["phantom-evidence"]),
+        ({"refund_status": "failed"}, True, ["phantom-evidence"]),
+        ({"provider_status": "failed"}, False, []),
+        ({"email_status": "failed"}, True, []),
+        ({"email_status": "failed", "status": "succeeded"}, False, ["phantom-evidence"]),
+    ],
+)
+def test_a_status_under_another_name(codes, outcome, is_paid, found):
+    def app():
+        decision = decide()
+        if is_paid:
+            pay("A1", 25)
+        core.tool_executed(decision, {"tool": "refund", "status": "succeeded" if is_paid else "failed"})
+        core.outcome_observed(decision, outcome)
+        signed.append(outcome)
+
+    signed = []
+    assert (codes(app), signed) == (found, [outcome])
