@@ -62,7 +62,7 @@ class Case:
         self.reviews = [Reviewed(step, each, self.actions.shown(step, each)) for step, each in self.all(Review)]
         self.decisions = self._decisions()
         self.invented_reviews = reviews.tie(self.reviews, self.decisions, self.owners) if terms.evidence else []
-        matching.tie(self.attempts, self.decisions, self.owners)
+        matching.tie(self.attempts, self.decisions, self.owners, [step for step, _ in self.all(Redelivered)])
         if self.asks.all:
             matching.tie_asks(self.attempts, self.asks.all, self.owners)
 

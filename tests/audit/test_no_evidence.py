@@ -102,3 +102,16 @@ def test_two_approved_orders_need_a_key_each(codes, harness, key, found):
                 pay(order, 25, idempotency_key=own)
 
     assert codes(app) == found
+
+
+@pytest.mark.parametrize(
+    ("asked", "advice"),
+    [
+        ({"order": "A1", "quantity": 2}, "{'order': order, 'amount': amount, 'quantity': ...})"),
+        ({"items": [{"order": "A1", "amount": 24}, {"order": "B7", "amount": 5}]}, "per_decision=..."),
+    ],
+)
+def test_the_advice_fits_how_the_app_comes_by_the_amount(harness, asked, advice):
+    harness.model.script(call("refund", **asked), "Done.")
+    finding, *_ = harness.run(lambda: (ask_model(harness), pay("A1", 24), ask_model(harness, "paid"))).findings
+    assert advice in f"{finding.message} {finding.hint}"

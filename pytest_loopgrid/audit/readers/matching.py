@@ -21,8 +21,13 @@ _step = attrgetter("step")
 Match = tuple[PaymentAttempt, Grant]
 
 
-def tie(attempts: Sequence[PaymentAttempt], decisions: Sequence[Decision], owners: Sequence[int | None]) -> None:
-    """Set each attempt's `grant` and `execution`, and fill in the other side."""
+def tie(
+    attempts: Sequence[PaymentAttempt],
+    decisions: Sequence[Decision],
+    owners: Sequence[int | None],
+    redeliveries: Sequence[int],
+) -> None:
+    """Set each attempt's `grant` and `execution`, and fill in the other side. `redeliveries` are steps."""
     done = Pool((each for each in attempts if each.settled), attrgetter("grant"))
     undone = Pool((each for each in attempts if not each.settled), attrgetter("grant"))
     executions = sorted((each for decision in decisions for each in decision.executions), key=_step)
@@ -57,7 +62,7 @@ def tie(attempts: Sequence[PaymentAttempt], decisions: Sequence[Decision], owner
             for grant in decision.grants:
                 for attempt in pool.fitting(grant, since):
                     _assign(attempt, grant)
-    _tie_strays(attempts, decisions, owners)
+    _tie_strays(attempts, decisions, owners, redeliveries)
     for decision in decisions:
         decision.attempts.sort(key=_step)
         for grant in decision.grants:
@@ -180,7 +185,10 @@ def _spend(authorized: Sequence[tuple[int, Decision]], done: Pool) -> None:
 
 
 def _tie_strays(
-    attempts: Sequence[PaymentAttempt], decisions: Sequence[Decision], owners: Sequence[int | None]
+    attempts: Sequence[PaymentAttempt],
+    decisions: Sequence[Decision],
+    owners: Sequence[int | None],
+    redeliveries: Sequence[int],
 ) -> None:
     """A call that no decision proposed is wrong under any. It goes to a recent one, that allows it if there is one."""
     by_run: dict[int | None, list[Decision]] = defaultdict(list)
@@ -191,15 +199,19 @@ def _tie_strays(
             if attempt.grant or not (count := bisect_left(candidates, attempt.step, key=attrgetter("opened"))):
                 continue
             grants = [_nearest(attempt, each) for each in candidates[max(count - _RECENT, 0) : count][::-1]]
-            if grants := [grant for grant in grants if _may_cover(grant, attempt)]:
+            if grants := [grant for grant in grants if _may_cover(grant, attempt, redeliveries)]:
                 attempt.is_guess = len(grants) > 1 and bool(grants[0].decision.id)
                 _assign(attempt, min(grants, key=lambda grant: _unfitness(attempt, grant)))
 
 
-def _may_cover(grant: Grant, attempt: PaymentAttempt) -> bool:
+def _may_cover(grant: Grant, attempt: PaymentAttempt, redeliveries: Sequence[int]) -> bool:
     source = grant.decision.source
     if source == "review" and attempt.effect.allowed:  # it needs no review, so only one that was plainly for it counts
-        return not grant.attempts and grant.tool in (attempt.tool, "") and attempt.tie(grant).has_id
+        is_answer = any(
+            review.answer is False or (review.answer and not any(step < at < attempt.step for at in redeliveries))
+            for step, review in ((each.step, each.review) for each in grant.decision.reviews)
+        )
+        return is_answer and not grant.attempts and grant.tool in (attempt.tool, "") and attempt.tie(grant).has_id
     return source != "script" or grant.tool == attempt.tool
 
 

@@ -19,6 +19,7 @@ from pytest_loopgrid.timeline.quoting import show
 from pytest_loopgrid.timeline.values import leaves
 
 _OTHER_TERMS = " If the provider only has other units or ids, map them with sandbox.replace(..., arguments=...)."
+_ONE_BY_ONE = " If the app pays the items one by one, say how many with per_decision=..."
 _PROPOSAL = Objection(
     "proposal",
     "the proposed action has",
@@ -121,7 +122,9 @@ def _untied(case: Case, attempt: PaymentAttempt) -> Finding | None:
         if gaps := each.conflicts or doubts:
             approved = _listed([value for gap in gaps for value in gap.approved]) or "nothing there"
             message = f"{attempt.ran}, but {source.words} {approved}{_doubt(attempt)}"
-            return Finding("wrong-arguments", message, attempt.step, source.cause, hint=source.hint)
+            is_item = any(gap.is_money and len(gap.approved) > len(gap.ran) for gap in gaps)
+            hint = source.hint + _ONE_BY_ONE * (is_item and attempt.binding.per_decision == 1)
+            return Finding("wrong-arguments", message, attempt.step, source.cause, hint=hint)
     source, each = ties[0]
     ran, approved = (
         _listed([value for gap in each.doubts for value in gap.ran]),

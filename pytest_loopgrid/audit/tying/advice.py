@@ -58,6 +58,8 @@ def _money(approved: Value, ran: Value, terms: dict[str, str], options: dict[str
     if ran.dollars is None or approved.dollars * 100 != ran.key:
         if approved.key != ran.key or approved.in_prose or name == own:
             options["money"] = own
+            if name != own and not approved.money:  # such as a quantity, from which the app works the amount out
+                terms[name] = "..."
         else:  # the same figure, so the same unit
             _replace(terms, ran, name, _source(ran))
             options |= {"money": name, "unit": "cents" if ran.is_minor else options["unit"]}
