@@ -3,22 +3,24 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
 from pytest_loopgrid.faults import Injector
 from pytest_loopgrid.results import AuditError
-from pytest_loopgrid.runtime import errors
+from pytest_loopgrid.runtime import clock, errors
 from pytest_loopgrid.runtime.adapters import adapters
 from pytest_loopgrid.runtime.attempt import Attempt
 from pytest_loopgrid.runtime.calling import App, Beside, Caller, Ending
 from pytest_loopgrid.runtime.connections import Connections, is_thread_bound
 from pytest_loopgrid.runtime.scheduler import scheduler
-from pytest_loopgrid.timeline import Redelivered, Timeline
+from pytest_loopgrid.timeline import Effect, Redelivered, Timeline
 
 _AFTER_A_CRASH = Redelivered("crash")
+_LATE = 15 * 60
+"""Seconds: longer than the usual lease, and shorter than the usual memory of requests that were handled."""
 
 
 @dataclass
@@ -104,10 +106,10 @@ class Deliveries:
     def _deliver(self, caller: Caller, after: Redelivered | None) -> Delivered:
         """One delivery and all that follow it. Each that follows uses up a fault, so they come to an end."""
         __tracebackhide__ = True
-        number, struck = next(self._numbers), self._injector.struck
         if after:
             self._injector.end_outages()
-            self._timeline.add(after)
+            self._timeline.add(replace(after, delay=self._delay()))
+        number, struck = next(self._numbers), self._injector.struck
         if after and after.after == "crash":
             self._restart(caller, number)
         attempt = self._attempt(number)
@@ -168,6 +170,14 @@ class Deliveries:
     def _has_failed(self, delivered: Delivered) -> bool:
         (result, error), failed = delivered.ending, self._redelivery and self._redelivery.failed
         return error is not None or bool(failed and failed(result))
+
+    def _delay(self) -> int:
+        """Time can make an app pay twice only once it has tried to pay."""
+        has_tried = any(isinstance(record, Effect) for record in self._timeline.records)
+        with self._injector.at("delivery", "again", ["late"] * has_tried) as fault:
+            delay = _LATE if fault else 0
+        clock.set_to(clock.skipped + delay)
+        return delay
 
     def _is_repeated(self) -> bool:
         if self._has_succeeded:

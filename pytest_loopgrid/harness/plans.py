@@ -61,7 +61,9 @@ class FollowUps:
         for fault in new:
             # A restart repeats every point. Where no money moves, the single faults have covered those.
             is_news = _sort(fault) not in self._swept and (fault.point.party, fault.kind) not in met
-            if fault is retry or ((is_news or fault.point.party in _PAYING) and (outline, fault) not in self._tried):
+            # Only time shows what an app keeps to itself, such as a lease, so like runs may still differ.
+            is_due = fault is retry or (fault.kind == "late" and len(plan) == 1)
+            if is_due or ((is_news or fault.point.party in _PAYING) and (outline, fault) not in self._tried):
                 self._tried.add((outline, fault))
                 yield fault
 

@@ -1,5 +1,7 @@
 """What each record says in a run's story."""
 
+from dataclasses import replace
+
 from pytest_loopgrid.timeline import Alarm, Effect, ModelTurn, Observed, Record, Redelivered, Reply, Review, RunEnded
 from pytest_loopgrid.timeline.calls import Call
 from pytest_loopgrid.timeline.policies import PolicyVerdict
@@ -38,6 +40,8 @@ def happened(record: Record) -> str | None:
             return f"policy {brief(record.policy_id)} answers {brief(record.verdict)}"
         case Reversal():
             return f"payment {record.receipt} fails afterwards, and its money is back"
+        case Redelivered(delay=delay) if delay:
+            return f"{happened(replace(record, delay=0))}, {delay // 60} minutes later"
         case Redelivered(error=error) if error:
             return f"app raises {type(error).__name__}, and the caller retries"
         case Redelivered():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from pytest_loopgrid.runtime import work
+from pytest_loopgrid.runtime import dates, work
 from pytest_loopgrid.runtime.user_code import is_users
 
 # freezegun replaces these functions in every module that holds them, but does not look inside a partial.
@@ -22,6 +22,8 @@ skipped = 0.0
 """Seconds by which the app's clock is ahead."""
 ever_skipped = 0.0
 """The same, but never set back."""
+_drift = 0.0
+"""Seconds by which its time of day is further ahead. Deadlines do not go by that, so it fires none."""
 
 _READINGS = "time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_counter_ns"
 _importers: list[tuple[dict[str, Any], str]] = []
@@ -35,11 +37,17 @@ class _Ahead:
     def __init__(self, read: Callable[[], float], name: str) -> None:
         self.read, self.__name__ = read, name
         self._in_nanoseconds = name.endswith("_ns")
+        self._is_time_of_day = name.startswith("time")
 
     def __call__(self) -> float:
-        if skipped and applies():
-            return self.read() + (int(skipped * 1e9) if self._in_nanoseconds else skipped)
+        if ahead := _ahead(self._is_time_of_day):
+            return self.read() + (int(ahead * 1e9) if self._in_nanoseconds else ahead)
         return self.read()
+
+
+def _ahead(is_time_of_day: bool = True) -> float:
+    seconds = skipped + _drift if is_time_of_day else skipped
+    return seconds if seconds and applies() else 0
 
 
 def applies() -> bool:
@@ -54,19 +62,26 @@ def skip(seconds: float) -> None:
     ever_skipped += seconds
 
 
-def set_back(to: float) -> None:
+def set_to(seconds: float) -> None:
     global skipped
-    skipped = to
+    skipped = seconds
+
+
+def tick() -> None:
+    """A call that fails takes time, so a key that is made from the time of day is another on the next try."""
+    global _drift
+    _drift += 1
 
 
 @contextmanager
 def branch() -> Iterator[None]:
     """Time that is skipped within the block is forgotten after it."""
-    before = skipped
+    global skipped, _drift
+    before = skipped, _drift
     try:
         yield
     finally:
-        set_back(before)
+        skipped, _drift = before
 
 
 def replace_sleep(sleep: Callable[[float], None]) -> None:
@@ -76,7 +91,8 @@ def replace_sleep(sleep: Callable[[float], None]) -> None:
 
 
 def show() -> None:
-    """Until `hide`, put this clock behind the readings of `time`."""
+    """Until `hide`, put this clock behind the readings of `time` and `datetime`."""
+    dates.move(_ahead)
     for names, name in *((vars(time), name) for name in _READINGS), *_imported_from_time():
         found = names.get(name)
         if name != "sleep" and callable(found) and not isinstance(found, _Ahead):
@@ -85,6 +101,7 @@ def show() -> None:
 
 
 def hide() -> None:
+    dates.put_back()
     while _replaced:
         names, name, ahead = _replaced.pop()
         if names.get(name) is ahead:

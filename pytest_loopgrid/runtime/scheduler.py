@@ -156,7 +156,7 @@ class Scheduler(Roster):
                 self.advance()
                 return
             clock.hide()
-            clock.set_back(self._skipped_at_news)  # the days through which heartbeats were watched
+            clock.set_to(self._skipped_at_news)  # the days through which heartbeats were watched
             self.timers.rouse()
             self.workers = {ident: worker for ident, worker in self.workers.items() if worker.role != "loop"}
 

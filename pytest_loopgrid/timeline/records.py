@@ -42,6 +42,8 @@ class Redelivered:
     after: Literal["success", "failure", "crash", "still running"]
     error: BaseException | None = None
     """What that delivery raised."""
+    delay: int = 0
+    """Seconds until the request came again."""
 
 
 @dataclass(frozen=True, slots=True)

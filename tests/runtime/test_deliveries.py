@@ -249,9 +249,13 @@ def test_a_worker_that_outlives_requests_outlives_a_crash(harness):
 
     (worker := threading.Thread(target=serve, daemon=True)).start()
     runs = harness.sweep(lambda: jobs.put(keyed), redeliver=True).runs
-    assert [len(run.effects) for run in runs if "crash" in run.plan.id] == [1, 1]
     jobs.put(None)
     worker.join()
+    assert {run.plan.id: len(run.effects) for run in runs if "crash" in run.plan.id} == {
+        "effect:refund:crash_before": 1,
+        "effect:refund:crash_after": 1,
+        "effect:refund:crash_after+delivery:again:late": 1,
+    }
 
 
 def test_nor_does_such_a_workers_finally_save_the_next_delivery(harness):

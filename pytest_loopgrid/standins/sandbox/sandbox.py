@@ -9,6 +9,7 @@ from threading import RLock
 from typing import Any, Unpack, get_args
 
 from pytest_loopgrid.faults import Choice
+from pytest_loopgrid.runtime import clock
 from pytest_loopgrid.runtime.functions import Target
 from pytest_loopgrid.runtime.libraries import framework
 from pytest_loopgrid.standins import Branch, Context, StandIn
@@ -175,6 +176,8 @@ class Sandbox(StandIn):
 
         with self._injector.at("effect", tool_key(effect.tool), choices) as fault, self._lock:
             answered = self._ledger.receive(effect, provider, fault)
+            if fault:
+                clock.tick()
         return answered
 
     def _observe(self, replacement: Replacement, passed: dict[str, Any], defaults: dict[str, Any]) -> object:

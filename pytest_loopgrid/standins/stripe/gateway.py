@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from threading import RLock
 
+from pytest_loopgrid.runtime import clock
 from pytest_loopgrid.runtime.http import NoReply, Request, Response
 from pytest_loopgrid.standins import Context
 from pytest_loopgrid.standins.stripe import endpoints, objects
@@ -133,6 +134,8 @@ class Gateway:
             if not refund and effect.arguments["amount"] == 0 and (whole := self._whole_refund(request, effect)):
                 effect = replace(whole, status="replayed", raised=True, injected=effect.injected)
             self._timeline.add(replace(effect, allowed=self.state.allowed(effect)))
+            if fault:
+                clock.tick()
             return NoReply() if is_lost else self._response(answer)
 
     def _whole_refund(self, request: Request, effect: Effect) -> Effect | None:
