@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pytest_loopgrid.bridges.mandate import MAX_ACTOR_ID
 from pytest_loopgrid.bridges.payloads import plain
 from pytest_loopgrid.bridges.record import BLOCKING
 
+MAX_ACTOR_ID = 128
 _VERDICTS = ("auto_allowed", "human_approval_required", "manual_review_required", *BLOCKING)
 
 

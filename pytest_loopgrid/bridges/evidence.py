@@ -4,10 +4,10 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_loopgrid.bridges.checked import MAX_ACTOR_ID
 from pytest_loopgrid.bridges.connection import CoreConnection
 from pytest_loopgrid.bridges.errors import ActionDenied, BridgeError
 from pytest_loopgrid.bridges.forks import renew_in_each_process
-from pytest_loopgrid.bridges.mandate import MAX_ACTOR_ID
 from pytest_loopgrid.bridges.outbox import Outbox, PendingEvent
 from pytest_loopgrid.bridges.payloads import committed, digest, plain, token_usage
 from pytest_loopgrid.bridges.tool_call import ToolCall

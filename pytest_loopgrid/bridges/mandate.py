@@ -15,7 +15,6 @@ from pytest_loopgrid.timeline.money import Unit, amounts, currencies_in, currenc
 Objection = tuple[str, str]
 """A reason code, and an explanation."""
 
-MAX_ACTOR_ID = 128
 """The width of Core's column. PostgreSQL fails on a longer id, each time that it is sent."""
 
 _OVER_LIMIT = "over_limit", "the amount is not within authority.limit_usd"
@@ -38,8 +37,6 @@ class MandatedCall:
             raise ValueError(
                 'proposed_action, or each step, must name its tool, as in {"tool": "refund", "amount": 25}'
             )
-        if len(self.proposed.tool) > MAX_ACTOR_ID:
-            raise ValueError(f"a tool's name must have at most {MAX_ACTOR_ID} characters")
         if not isinstance(self.spelled.get("arguments", {}), Mapping):
             raise ValueError("proposed_action.arguments must be a mapping")
         # Core's policies read the top level, so a second value there would be judged in place of the one that runs.

@@ -97,3 +97,22 @@ def test_a_decision_id_cannot_change_the_route(microsoft_desk, spelling):
         bridge.record_outcome(decision_id, {"status": "failed"})
     with pytest.raises(ValueError, match="decision_id must be"):
         bridge.get_decision(decision_id)
+
+
+def test_a_tools_name_may_be_longer_than_an_actors(crew_desk, loopgrid):
+    """CrewAI names an MCP server's tools after its whole command line."""
+    from crewai.tools import tool
+
+    name = "/a/long/path" * 12 + "_credit"
+    loopgrid.sandbox.replace_tool(name)
+    crew_desk.open(proposed_action={"tool": name, "arguments": {"amount": 25}})
+
+    @tool(name)
+    def credit(amount: int) -> None:
+        """Give store credit."""
+
+    with crew_desk.bridge.decision_context(crew_desk.decision):
+        credit.run(amount=25)
+    (executed,) = crew_desk.events("tool_executed")
+    assert executed["payload"]["status"] == "completed"
+    assert name in executed["payload"].values()
