@@ -73,7 +73,7 @@ class once_imported:
         try:
             self._exit_changes(error)
         finally:
-            if watch := self._watch:
+            if (watch := self._watch) and sys.meta_path:  # which is gone when a child that we guard for life shuts down
                 self._watch = None
                 sys.meta_path.remove(watch)
 

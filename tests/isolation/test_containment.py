@@ -310,3 +310,8 @@ def test_a_child_has_the_network_guard(replaced):
     program = "import socket; socket.getaddrinfo('pay.test', 1, flags=socket.AI_NUMERICHOST)"
     subprocess.run([sys.executable, "-c", program])
     assert "tried to reach pay.test" in alarms(replaced)
+
+
+def test_a_guarded_child_ends_without_a_word(harness):
+    program = "import sys, pytest_loopgrid.isolation.children.child as child; sys.kept = child"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
