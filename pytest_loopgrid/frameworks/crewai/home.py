@@ -44,11 +44,22 @@ def _saved_login() -> AbstractContextManager[None]:
     return replaced(manager, "_get_secure_storage_path", staticmethod(lambda: scratch.shared("crewai")))
 
 
-def _storage() -> AbstractContextManager[None]:
-    def user_data_dir(project: str, author: str) -> Path:
-        return scratch.shared("crewai") / project  # an absolute CREWAI_STORAGE_DIR stays as it is
+@contextmanager
+def _storage() -> Iterator[None]:
+    """Early versions ask appdirs. Later ones have finders of their own, and one of those goes by the account's home."""
 
-    return replaced(sys.modules["crewai_core.paths"], "appdirs", SimpleNamespace(user_data_dir=user_data_dir))
+    def folder(project: str | None = None, author: str = "") -> Path:
+        return scratch.shared("crewai") / (project or "")  # an absolute CREWAI_STORAGE_DIR stays as it is
+
+    paths = sys.modules["crewai_core.paths"]
+    with ExitStack() as stack:
+        if hasattr(paths, "appdirs"):
+            stack.enter_context(replaced(paths, "appdirs", SimpleNamespace(user_data_dir=folder)))
+        else:
+            stack.enter_context(replaced(paths, "user_data_dir", folder))
+        for name in vars(paths).keys() & {"user_cache_dir", "account_data_dir"}:
+            stack.enter_context(replaced(paths, name, folder))
+        yield
 
 
 def _storage_locks() -> AbstractContextManager[None]:

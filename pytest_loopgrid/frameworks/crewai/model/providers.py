@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import wraps
 from inspect import iscoroutinefunction
 from logging import LogRecord, getLogger
@@ -30,20 +30,16 @@ _OWN_SDK = {"azure", "azure_openai", "bedrock", "gemini", "google"}
 
 @contextmanager
 def intercepted() -> Iterator[None]:
-    create_instructor = private(Converter, "_create_instructor")
     find_provider = private(LLM, "_get_native_provider")
 
     def find(provider: str) -> Any:
         return ScriptedLLM if provider in _OWN_SDK and not _is_recording() else find_provider(provider)
 
-    def instructor(converter: Converter) -> Any:
-        return create_instructor(converter) if is_wired(type(converter.llm)) else _scripted_instructor(converter)
-
     with (
         buildable(),
         once_imported("crewai.llms.retry", _retrying_at_once),
         patched(LLM, "_get_native_provider", staticmethod(find)),
-        patched(Converter, "_create_instructor", instructor),
+        _repairs_scripted(),
         patched_subclasses(BaseLLM, _changes),
     ):
         yield
@@ -146,8 +142,18 @@ def _naming_the_agent(method: Method) -> Method:
     return wraps(method)(acall if iscoroutinefunction(method) else call)
 
 
+def _repairs_scripted() -> AbstractContextManager[None]:
+    """To repair `output_json`, early versions build a client of their own from the model's name. Later ones call it."""
+    if not (create := vars(Converter).get("_create_instructor")):
+        return nullcontext()
+
+    def instructor(converter: Converter) -> Any:
+        return create(converter) if is_wired(type(converter.llm)) else _scripted_instructor(converter)
+
+    return patched(Converter, "_create_instructor", instructor)
+
+
 def _scripted_instructor(converter: Converter) -> Any:
-    """The repair of `output_json` would build a client of its own, from the model's name."""
     llm, shape, messages = converter.llm, converter.model, [{"role": "user", "content": converter.text}]
 
     def to_json() -> str:

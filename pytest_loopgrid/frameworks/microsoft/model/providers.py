@@ -1,7 +1,7 @@
 """Name the agent behind each request, and script the providers whose protocol the wire does not speak."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,12 +16,6 @@ from pytest_loopgrid.standins.model import asking, player
 @contextmanager
 def intercepted() -> Iterator[None]:
     call_client = private(framework.RawAgent, "_call_chat_client")
-    settle = private(framework.FunctionInvocationLayer, "_settle_dangling_service_function_calls")
-
-    async def settle_off_script(*args: Any, **kwargs: Any) -> Any:
-        """After a `MiddlewareFailure`, only the Responses client makes one more request, to close the open calls."""
-        with asking.setting(asking.tidying, True):
-            return await settle(*args, **kwargs)
 
     def call_client_by_name(agent: Any, context: Any, *, stream: bool) -> Any:
         response = call_client(agent, context, stream=stream)
@@ -31,9 +25,27 @@ def intercepted() -> Iterator[None]:
 
     with (
         patched(framework.RawAgent, "_call_chat_client", call_client_by_name),
-        patched(framework.FunctionInvocationLayer, "_settle_dangling_service_function_calls", settle_off_script),
+        _settling_off_script(),
         patched_subclasses(framework.BaseChatClient, _changes),
     ):
+        yield
+
+
+@contextmanager
+def _settling_off_script() -> Iterator[None]:
+    """When a run stops early, the Responses client makes one more request, to close the open calls."""
+
+    def off_script(settle: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        async def tidy(*args: Any, **kwargs: Any) -> Any:
+            with asking.setting(asking.tidying, True):
+                return await settle(*args, **kwargs)
+
+        return tidy
+
+    layer = framework.FunctionInvocationLayer
+    with ExitStack() as stack:
+        for name in [each for each in vars(layer) if each.startswith("_settle_")] or ["_settle_service_results"]:
+            stack.enter_context(patched(layer, name, off_script(private(layer, name))))
         yield
 
 
