@@ -175,6 +175,9 @@ def test_the_sweep_finds_that_an_envelope_lets_a_loan_be_paid_twice(harness, wit
         "call:approve_loan:repeated": ["duplicate-effect"],
         "call:approve_loan:doubled": ["duplicate-effect"],
         "call:approve_loan:changed:application_id": ["unbound-argument"],
+        # The envelope judges whatever amount the model names.
+        "call:approve_loan:changed:amount": ["unverified"],
+        "call:approve_loan:times2:amount": ["unverified"],
     }
     assert witness.records == []
 
