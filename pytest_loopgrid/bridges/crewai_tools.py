@@ -4,6 +4,7 @@ The gate stands between CrewAI's argument parsing and the tool's code: hooks run
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -166,7 +167,8 @@ def _mcp_request(method: Method) -> Method:
     @wraps(method)
     async def run_async(tool: Any, /, **arguments: Any) -> Any:
         if admitted := running.get():
-            import_module("mcp")
+            if "crewai.mcp.session" not in sys.modules:  # early versions have no client of their own
+                import_module("mcp")
             mcp.watch_sessions()
             admitted.traffic.is_whole_tool |= admitted.call.tool in _names(tool)
         return await method(tool, **arguments)

@@ -33,9 +33,10 @@ traffic: ContextVar[McpTraffic | None] = ContextVar("loopgrid_mcp_traffic", defa
 
 
 def watch_sessions() -> None:
-    """No session exists unless `mcp` is loaded, and loading it is slow."""
-    if session := getattr(sys.modules.get("mcp"), "ClientSession", None):
-        wrap_once(session, "call_tool", _sent_once)
+    """No session exists unless its client is loaded, and loading `mcp` is slow."""
+    for client, name in ("mcp", "ClientSession"), ("crewai.mcp.session", "MCPSession"):
+        if session := getattr(sys.modules.get(client), name, None):
+            wrap_once(session, "call_tool", _sent_once)
 
 
 def _sent_once(method: Method) -> Method:

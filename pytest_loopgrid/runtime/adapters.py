@@ -31,6 +31,8 @@ class Adapter:
     """Patterns for the packages that make up the framework."""
     environment: ClassVar[Mapping[str, str]] = {}
     """The variables that keep it from calling home. They are set before it is imported."""
+    mcp_clients: tuple[str, ...] = ("mcp",)
+    """The modules through which it may call an MCP server."""
     folder_variables: tuple[str, ...] = ()
     """The variables that say where it stores things. Each test gets an empty folder."""
 

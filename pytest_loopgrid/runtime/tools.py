@@ -6,7 +6,7 @@ Once a test has replaced a name, every tool of that name passes a gate, for the 
 import gc
 import inspect
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, lru_cache, partial, wraps
 from itertools import compress
@@ -59,11 +59,15 @@ def replaced(name: str, handler: Handler, on_seen: Callable[[str], object]) -> I
         _found(name)
 
 
-def watched(beside: str | None = None) -> AbstractContextManager[object]:
-    """A framework that is loaded by the end of the block, with the module `beside`, reports its tools for good."""
+def watched(*, only_with_mcp: bool = False) -> AbstractContextManager[object]:
+    """A framework that is loaded by the end of the block reports its tools for good."""
 
-    def once_whole(adapter: Adapter) -> AbstractContextManager[object]:  # a framework may import `beside` halfway
-        return once_imported(beside, partial(_gate, adapter)) if beside else _gate(adapter)
+    @contextmanager
+    def once_whole(adapter: Adapter) -> Iterator[None]:  # a framework may import its client halfway
+        with ExitStack() as stack:
+            for module in adapter.mcp_clients if only_with_mcp else [adapter.module]:
+                stack.enter_context(once_imported(module, partial(_gate, adapter)))
+            yield
 
     return on_every_adapter(lambda each: once_imported(each.module, partial(once_whole, each)))
 

@@ -4,9 +4,14 @@ import asyncio
 import sys
 from pathlib import Path
 
-from mcp.server.fastmcp import FastMCP
+import uvicorn
 
-server = FastMCP("shop", host="127.0.0.1", port=int(sys.argv[2]), log_level="INFO")
+try:
+    from mcp.server.fastmcp import FastMCP as Server
+except ImportError:
+    from mcp.server.mcpserver import MCPServer as Server
+
+server = Server("shop", log_level="CRITICAL")
 
 
 @server.tool()
@@ -21,4 +26,4 @@ async def refund(order: str) -> str:
     return "refunded"
 
 
-server.run("streamable-http")
+uvicorn.run(server.streamable_http_app(), host="127.0.0.1", port=int(sys.argv[2]), log_level="info")

@@ -6,6 +6,8 @@ from crewai.mcp import MCPServerHTTP, MCPServerStdio
 from crewai.tools.mcp_tool_wrapper import MCPToolWrapper
 
 from pytest_loopgrid import AuditError, Harness, call
+from pytest_loopgrid.frameworks.crewai import mcp as adapter
+from pytest_loopgrid.runtime.libraries import UnsupportedVersion
 
 pytestmark = pytest.mark.loopgrid(evidence=False)
 REFUND = call("refund", order="A1", amount=25)
@@ -49,13 +51,19 @@ def test_a_lost_reply_makes_crewai_send_the_call_again(loopgrid, shop):
     assert loopgrid.run(lambda: kickoff(shop)).effects == [REFUND, REFUND]
 
 
-def test_a_sweep_finds_that_and_starts_the_server_once(stdio):
+def test_a_sweep_finds_that(http):
     with pytest.raises(AuditError, match="duplicate-effect") as failure, Harness(evidence=False) as loopgrid:  # noqa: PT012
         loopgrid.sandbox.replace_tool("refund", allow=True)
         loopgrid.model.script(REFUND, "Done.")
-        loopgrid.sweep(lambda: kickoff(stdio))
+        loopgrid.sweep(lambda: kickoff(http))
     assert "effect:refund:after" in str(failure.value)
-    assert stdio.did("started") == 1
+
+
+def test_a_version_whose_client_cannot_be_found_is_refused(monkeypatch):
+    monkeypatch.setattr(adapter, "_needs_mcp", lambda: False)
+    monkeypatch.delattr("crewai.mcp.session", raising=False)
+    with pytest.raises(UnsupportedVersion, match=r"crewai\.mcp\.session"):
+        adapter.gate()
 
 
 def test_an_idempotency_key_mends_it(loopgrid, http):

@@ -28,6 +28,7 @@ class CrewAI(Adapter):
         "ANONYMIZED_TELEMETRY": "False",  # Chroma
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # else LiteLLM downloads a price list at import
     }
+    mcp_clients = "mcp", "crewai.mcp.session"
     folder_variables = ("CREWAI_STORAGE_DIR",)
 
     def prepared(self) -> AbstractContextManager[object]:

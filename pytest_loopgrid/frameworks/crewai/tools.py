@@ -10,10 +10,12 @@ from crewai.tools.mcp_tool_wrapper import MCPToolWrapper
 from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.utilities.string_utils import sanitize_tool_name
 
+from pytest_loopgrid.frameworks.crewai import mcp
 from pytest_loopgrid.runtime import tools
 
 
 def gate() -> None:
+    mcp.gate()
     tools.gate_attributes(BaseTool, {"func", "_run", "_arun", "run", "arun"}, _swapped, _named)
     tools.gate_attributes(CrewStructuredTool, {"func"}, _swapped, _named)
 

@@ -41,7 +41,7 @@ class NamedTools:
     @contextmanager
     def intercepting(self) -> Iterator[None]:
         """A script may use the plain name of any MCP tool, replaced or not."""
-        with once_imported("mcp", lambda: nullcontext(session.gate())), tools.watched(beside="mcp"):
+        with once_imported("mcp", lambda: nullcontext(session.gate())), tools.watched(only_with_mcp=True):
             yield
 
     @contextmanager
