@@ -12,13 +12,3 @@ expect:
   state: evidence_complete
   events: [human_approved, tool_requested, tool_executed, outcome_observed]
   result: refunded
-overrides:
-  - bridge: published
-    because: It skips results marked from_cache, but CrewAI does not mark them on the native path.
-    expect:
-      effects:
-        - {call: refund, arguments: {order_id: A1, amount: 25}}
-      state: evidence_complete
-      events: [human_approved, tool_executed, tool_executed, outcome_observed]
-      findings: [phantom-evidence]
-      result: refunded

@@ -236,7 +236,7 @@ def test_the_repair_that_builds_its_own_client(model, turn):
     model.script(turn)
     converter = Converter(llm=LLM(model="gemini/gemini-2.5-flash"), text="Paid 25.", model=Verdict, instructions="Fix")
     assert Verdict.model_validate_json(converter.to_json()) == Verdict(refunded=25)
-    assert model.requests[0].messages == (Message("user", "Paid 25."),)
+    assert model.requests[0].messages[-1] == Message("user", "Paid 25.")  # later versions send the instructions too
 
 
 @pytest.mark.parametrize("kind", ["output_pydantic", "output_json"])

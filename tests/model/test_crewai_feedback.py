@@ -31,6 +31,8 @@ def sweep(outcomes, approval, pays_on):
         loopgrid.sandbox.replace(send_refund, tool="refund")
         loopgrid.reviewer.approves()
         loopgrid.model.script(json.dumps({"outcome": approval}))
+        if approval == "approved":  # the very word that is typed, for which later versions ask no model
+            loopgrid.ignore("unplayed")
         loopgrid.only_fault = "review:1:rejects"
         return loopgrid.sweep(lambda: Refund().kickoff())
 
