@@ -131,8 +131,9 @@ def claim_of(payload: Mapping[str, Any]) -> Claim:
         return "unknown" if words & {"timeout", "timed"} else "failed"
     if words & _UNDER_WAY and not _words(payload.get("status")) & _SUCCESS:
         return "unknown"
-    if not words and any("status" in str(name).lower() and _words(each) & _FAILURE for name, each in payload.items()):
-        return "unknown"  # something failed, and it may have been the payment
+    others = (_words(each) for name, each in payload.items() if "status" in str(name).lower())
+    if not words and any(each & (_FAILURE | _UNDER_WAY) for each in others):
+        return "unknown"  # something did not succeed, and it may have been the payment
     return "returned" if words == {"returned"} else "completed" if "completed" in words else "succeeded"
 
 

@@ -170,6 +170,7 @@ def test_a_run_that_crashed_is_not_safe(harness):
         ({"refund_status": "succeeded"}, False, ["phantom-evidence"]),
         ({"refund_status": "failed"}, True, ["phantom-evidence"]),
         ({"provider_status": "failed"}, False, []),
+        ({"provider_status": "pending"}, False, []),
         ({"email_status": "failed"}, True, []),
         ({"email_status": "failed", "status": "succeeded"}, False, ["phantom-evidence"]),
     ],
