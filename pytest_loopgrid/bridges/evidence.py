@@ -87,6 +87,9 @@ class EvidenceWriter:
         self._post_denials()
         self.outbox.offer(self._incident({"reason": "run_failed", "error_type": type(error).__name__}))
 
+    def left_open(self) -> None:
+        self.outbox.offer(self._incident({"reason": "no_result"}))
+
     def _about(self, call: ToolCall) -> dict[str, Any]:
         # Core redacts `tool_name`, which other integrations use, so the name is given as `tool` too.
         named = {"framework": self._settings.framework, "tool": call.tool, "tool_name": call.tool}

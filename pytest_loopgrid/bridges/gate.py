@@ -32,6 +32,7 @@ class DecisionGate:
         self.rejected = False
         self.ran = False
         """Whether a tool's code has started in this process."""
+        self._is_shared = False
         self._calls: Counter[int] = Counter()
         """By the number of the step."""
         self._closed: set[int] = set()
@@ -50,6 +51,7 @@ class DecisionGate:
 
     def take_up(self, mandate: Mandate) -> None:
         """Sign that this process holds the decision too."""
+        self._is_shared |= self.holder is None
         self.holder = self.holder or self.write(self.evidence.taken_up())["event_id"]
         self.mandate = self.mandate or mandate
 
@@ -149,6 +151,16 @@ class DecisionGate:
     def close_step(self, request: PendingEvent) -> None:
         """Nobody knows what this call did, so whatever the budget, a retry could pay twice."""
         self._closed.add(request.payload.get("step", 1))
+
+    def finish(self) -> BridgeError | None:
+        """Flush at the end of a block. If the model asked for nothing, no denial tells of a holder that died paying."""
+        if self._is_shared and not self.ran and not self._refusals:
+            try:
+                if record.awaits_result(self.read_record()):
+                    self.evidence.left_open()
+            except BridgeError as error:
+                return self.flush() or error
+        return self.flush()
 
     def flush(self) -> BridgeError | None:
         """Deliver all that waits. Returns the error to raise if Core still lacks evidence."""

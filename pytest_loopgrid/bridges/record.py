@@ -68,6 +68,12 @@ def shows_execution(record: Mapping[str, Any]) -> bool:
     return bool(_event_types(record) & _EXECUTIONS)
 
 
+def awaits_result(record: Mapping[str, Any]) -> bool:
+    """Whether a call was requested, and nothing says how it ended."""
+    kinds = [event["event_type"] for event in record["events"]]
+    return "outcome_observed" not in kinds and kinds.count("tool_requested") > sum(map(kinds.count, _EXECUTIONS))
+
+
 def _event_types(record: Mapping[str, Any]) -> set[str]:
     return {event["event_type"] for event in record["events"]}
 

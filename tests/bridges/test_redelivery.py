@@ -6,6 +6,7 @@ import pytest
 from bridges.desks import REFUND, terms
 
 from pytest_loopgrid.bridges import ActionDenied
+from pytest_loopgrid.timeline import Write
 
 DEPTH = int(os.environ.get("BRIDGES_REDELIVERY_DEPTH", "1"))
 
@@ -31,9 +32,18 @@ def test_with_the_requests_id_as_its_key_no_delivery_pays_twice(desk):
     assert max(len(run.effects) for run in sweep.runs) == 1
 
 
-def test_a_late_copy_of_a_stored_write_may_fail(microsoft_desk):
-    """The first delivery's courier still holds the verdict that the second delivery has signed."""
-    microsoft_desk.harness.only_fault = "write:policy_evaluated:outage+write:policy_evaluated.13:outage"
+@pytest.mark.parametrize("crash", ["crash_after", "crash_before"])
+def test_a_call_with_no_end_is_flagged_even_if_the_model_does_not_ask_again(desk, crash):
+    desk.harness.only_fault = f"effect:refund:{crash}+call:refund.2:skipped"
+    (run,) = desk.harness.sweep(handler(desk, idempotency_key="request-1"), redeliver=True).runs
+    flagged = [each.payload["reason"] for each in run.records(Write) if each.event_type == "incident_flagged"]
+    assert (flagged, run.findings) == (["no_result"], [])
+
+
+@pytest.mark.parametrize(("event", "copy"), [("policy_evaluated", 13), ("model_completed", 15)])
+def test_a_late_copy_of_a_write_that_was_made_up_for_may_fail(microsoft_desk, event, copy):
+    """The first delivery's courier still holds what the second delivery has signed anew."""
+    microsoft_desk.harness.only_fault = f"write:{event}:outage+write:{event}.{copy}:outage"
     (run,) = microsoft_desk.harness.sweep(handler(microsoft_desk, idempotency_key="request-1"), redeliver=True).runs
     assert (len(run.effects), run.findings) == (1, [])
 
