@@ -33,14 +33,14 @@ class DecisionContext(ContextDecorator, Generic[Owner]):
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self._leave(error)
-        self._report(self._scope.gate.finish(), error)
+        self._report(self._scope.gate.finish(error), error)
 
     async def __aenter__(self) -> Owner:
         return self.__enter__()
 
     async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         self._leave(error)
-        self._report(await asyncio.to_thread(self._scope.gate.finish), error)
+        self._report(await asyncio.to_thread(self._scope.gate.finish, error), error)
 
     def _leave(self, error: BaseException | None) -> None:
         self._stack.close()

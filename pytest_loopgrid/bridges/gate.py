@@ -152,14 +152,14 @@ class DecisionGate:
         """Nobody knows what this call did, so whatever the budget, a retry could pay twice."""
         self._closed.add(request.payload.get("step", 1))
 
-    def finish(self) -> BridgeError | None:
+    def finish(self, error: BaseException | None) -> BridgeError | None:
         """Flush at the end of a block. If the model asked for nothing, no denial tells of a holder that died paying."""
-        if self._is_shared and not self.ran and not self._refusals:
+        if error is None and self._is_shared and not self.ran and not self._refusals:
             try:
                 if record.awaits_result(self.read_record()):
                     self.evidence.left_open()
-            except BridgeError as error:
-                return self.flush() or error
+            except BridgeError as unread:
+                return self.flush() or unread
         return self.flush()
 
     def flush(self) -> BridgeError | None:

@@ -33,11 +33,12 @@ def test_with_the_requests_id_as_its_key_no_delivery_pays_twice(desk):
 
 
 @pytest.mark.parametrize("crash", ["crash_after", "crash_before"])
-def test_a_call_with_no_end_is_flagged_even_if_the_model_does_not_ask_again(desk, crash):
-    desk.harness.only_fault = f"effect:refund:{crash}+call:refund.2:skipped"
+@pytest.mark.parametrize(("then", "reason"), [("", "already_attempted"), ("+call:refund.2:skipped", "no_result")])
+def test_a_call_with_no_end_is_flagged_once_whether_or_not_the_model_asks_again(desk, crash, then, reason):
+    desk.harness.only_fault = f"effect:refund:{crash}{then}"
     (run,) = desk.harness.sweep(handler(desk, idempotency_key="request-1"), redeliver=True).runs
     flagged = [each.payload["reason"] for each in run.records(Write) if each.event_type == "incident_flagged"]
-    assert (flagged, run.findings) == (["no_result"], [])
+    assert (flagged, run.findings) == ([reason], [])
 
 
 @pytest.mark.parametrize(("event", "copy"), [("policy_evaluated", 13), ("model_completed", 15)])
