@@ -30,16 +30,9 @@ def unrepaired(decision: Decision) -> list[Written]:
 def lost(decision: Decision) -> list[Written]:
     """Unrepaired writes that are not on the chain either, one for all the tries of each."""
     seen = {each for _, write in decision.writes if write.stored and write.status != 200 for each in _identities(write)}
-    failures = unrepaired(decision)
-    steps = {step for step, _ in failures}
-    # A write that was stored, or made up for, stays so if a late copy of it fails.
-    kept = {
-        (write.event_type, key)
-        for step, write in decision.writes
-        if (write.stored or (step not in steps and write.status != 200)) and (key := write.idempotency_key)
-    }
+    kept = {(write.event_type, key) for _, write in decision.writes if write.stored and (key := write.idempotency_key)}
     missing = []
-    for written in failures:
+    for written in unrepaired(decision):
         is_a_copy = (written.write.event_type, written.write.idempotency_key) in kept
         if not written.write.signed and not is_a_copy and seen.isdisjoint(identities := _identities(written.write)):
             seen.update(identities)

@@ -21,6 +21,8 @@ class Undelivered(Protocol):
     decision_id: str
     obstacle: CoreFailure | None
 
+    def deliver(self) -> str | None: ...
+
     def resend(self) -> None: ...
 
     def renew(self) -> None: ...
@@ -48,6 +50,9 @@ class Courier:
             if self._outboxes and not (self._thread and self._thread.is_alive()):
                 self._thread = threading.Thread(target=self._keep_trying, name="loopgrid-courier", daemon=True)
                 self._thread.start()
+
+    def holding(self, decision_id: str) -> list[Undelivered]:
+        return [outbox for outbox in list(self._outboxes) if outbox.decision_id == decision_id]
 
     def _keep_trying(self) -> None:
         for pause in PAUSES:

@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_loopgrid.bridges import courier
 from pytest_loopgrid.bridges.checked import MAX_ACTOR_ID
 from pytest_loopgrid.bridges.connection import CoreConnection
 from pytest_loopgrid.bridges.errors import ActionDenied, BridgeError
@@ -38,8 +39,11 @@ class EvidenceWriter:
         return self.outbox.empty and not self._denials
 
     def deliver(self) -> str | None:
+        """An earlier bridge of this process may have left evidence of the decision too."""
         self._post_denials()
-        return self.outbox.deliver()
+        earlier = [each for each in courier.current().holding(self.outbox.decision_id) if each is not self.outbox]
+        problems = [each.deliver() for each in (*earlier, self.outbox)]
+        return next(filter(None, reversed(problems)), None)
 
     def taken_up(self) -> PendingEvent:
         return PendingEvent("telemetry_ingested", {"note": "reauthorized"}, "integration", self._settings.agent_id)

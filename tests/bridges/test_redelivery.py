@@ -41,10 +41,16 @@ def test_a_call_with_no_end_is_flagged_once_whether_or_not_the_model_asks_again(
     assert (flagged, run.findings) == ([reason], [])
 
 
-@pytest.mark.parametrize(("event", "copy"), [("policy_evaluated", 13), ("model_completed", 15)])
-def test_a_late_copy_of_a_write_that_was_made_up_for_may_fail(microsoft_desk, event, copy):
-    """The first delivery's courier still holds what the second delivery has signed anew."""
-    microsoft_desk.harness.only_fault = f"write:{event}:outage+write:{event}.{copy}:outage"
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "write:policy_evaluated:outage+write:policy_evaluated.13:outage",
+        "write:model_completed:outage+write:model_completed.15:outage",
+        "write:tool_requested:outage+write:model_completed.4:outage",
+    ],
+)
+def test_evidence_that_an_earlier_delivery_left_is_not_lost_in_silence(microsoft_desk, plan):
+    microsoft_desk.harness.only_fault = plan
     (run,) = microsoft_desk.harness.sweep(handler(microsoft_desk, idempotency_key="request-1"), redeliver=True).runs
     assert (len(run.effects), run.findings) == (1, [])
 
