@@ -9,6 +9,7 @@ from pytest_loopgrid.bridges.payloads import plain
 from pytest_loopgrid.bridges.record import BLOCKING
 
 MAX_ACTOR_ID = 128
+"""The width of Core's column. PostgreSQL fails on a longer id, each time that it is sent."""
 _VERDICTS = ("auto_allowed", "human_approval_required", "manual_review_required", *BLOCKING)
 
 

@@ -15,7 +15,6 @@ from pytest_loopgrid.timeline.money import Unit, amounts, currencies_in, currenc
 Objection = tuple[str, str]
 """A reason code, and an explanation."""
 
-"""The width of Core's column. PostgreSQL fails on a longer id, each time that it is sent."""
 
 _OVER_LIMIT = "over_limit", "the amount is not within authority.limit_usd"
 _FOREIGN_LIMIT = "unchecked_limit", "authority.limit_usd cannot be held against another currency"

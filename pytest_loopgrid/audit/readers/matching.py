@@ -208,8 +208,9 @@ def _may_cover(grant: Grant, attempt: PaymentAttempt, redeliveries: Sequence[int
     source = grant.decision.source
     if source == "review" and attempt.effect.allowed:  # it needs no review, so only one that was plainly for it counts
         is_answer = any(
-            review.answer is False or (review.answer and not any(step < at < attempt.step for at in redeliveries))
-            for step, review in ((each.step, each.review) for each in grant.decision.reviews)
+            each.review.answer is False
+            or (each.review.answer and not any(each.step < at < attempt.step for at in redeliveries))
+            for each in grant.decision.reviews
         )
         return is_answer and not grant.attempts and grant.tool in (attempt.tool, "") and attempt.tie(grant).has_id
     return source != "script" or grant.tool == attempt.tool
